@@ -1,0 +1,74 @@
+//! Calls cargo for rustc's own `nvptx64-nvidia-cuda` target. The compiler's flags live here and nowhere else.
+
+use crate::Target;
+use anyhow::{Context, Result, ensure};
+use std::{env, fs, path::Path, process::Command};
+
+const FLAGS: [&str; 7] = [
+    // A panic becomes a trap, not a call to a function that no module defines.
+    "-Zunstable-options",
+    "-Cpanic=immediate-abort",
+    // An array stays in registers only if every call that takes it is inlined, and every loop over it is unrolled.
+    "-Cllvm-args=-inline-threshold=20000",
+    "-Cllvm-args=-unroll-threshold=20000",
+    // Both passes copy barriers into divergent branches, where they hang or let threads through early.
+    "-Zmir-enable-passes=-JumpThreading",
+    "-Cllvm-args=-simplifycfg-max-small-block-size=0",
+    // With several units there would be several PTX files.
+    "-Ccodegen-units=1",
+];
+
+/// Lets the crate that holds the kernels define entries without naming an unstable feature itself.
+const ALLOW_ENTRIES: &str = "-Zcrate-attr=feature(abi_ptx)";
+
+pub fn to_ptx(kernel_crate: &Path, target: Target, scratch: &Path) -> Result<String> {
+    // Cargo does not watch this file, so its name tells cargo when the output is wanted anew.
+    let output = scratch.join(format!("{}-{}.ptx", target.arch, std::time::UNIX_EPOCH.elapsed()?.as_nanos()));
+    let mut command = cargo("rustc", kernel_crate, target, scratch)?;
+    run(command.args(["--", ALLOW_ENTRIES, "--emit"]).arg(format!("asm={}", output.display())))?;
+    let ptx = fs::read_to_string(&output).context("rustc wrote no PTX")?;
+    fs::remove_file(&output)?;
+    Ok(ptx)
+}
+
+pub fn clippy(kernel_crate: &Path, target: Target, scratch: &Path) -> Result<()> {
+    let mut command = cargo("clippy", kernel_crate, target, scratch)?;
+    // Clippy passes its flags to the layer too, which needs no such feature.
+    run(command.args(["--", ALLOW_ENTRIES, "-Dwarnings", "-Aunused-features"]))
+}
+
+pub fn rustc_says(arguments: &[&str]) -> Result<String> {
+    let output = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into())).args(arguments).output()?;
+    Ok(String::from_utf8(output.stdout)?.trim().to_owned())
+}
+
+fn cargo(verb: &str, kernel_crate: &Path, target: Target, scratch: &Path) -> Result<Command> {
+    ensure!(
+        Path::new(&rustc_says(&["--print", "sysroot"])?).join("lib/rustlib/src/rust/library/core").is_dir(),
+        "building PTX needs the source of Rust's core library\nhelp: run `rustup component add rust-src`"
+    );
+    let chip = [format!("-Ctarget-cpu={}", target.arch), format!("-Ctarget-feature=+{}", target.version)];
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    command
+        .args([verb, "--quiet", "--lib", "--release", "--target=nvptx64-nvidia-cuda", "-Zbuild-std=core"])
+        .arg("--manifest-path")
+        .arg(kernel_crate.join("Cargo.toml"))
+        .arg("--target-dir")
+        .arg(scratch)
+        .env("RUSTC_BOOTSTRAP", "1")
+        .env("CARGO_ENCODED_RUSTFLAGS", [chip.join("\x1f"), FLAGS.join("\x1f")].join("\x1f"))
+        // Under `cargo clippy`, a build script inherits clippy as its compiler.
+        .env_remove("RUSTC_WORKSPACE_WRAPPER");
+    Ok(command)
+}
+
+/// Shows the compiler's output only on failure: it always warns that PTX versions are an unstable feature.
+fn run(command: &mut Command) -> Result<()> {
+    let output = command.output().context("cannot run cargo")?;
+    ensure!(
+        output.status.success(),
+        "the kernels do not compile for the GPU:\n{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(())
+}

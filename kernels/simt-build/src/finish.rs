@@ -1,0 +1,83 @@
+//! Adds to rustc's PTX what Rust cannot say, and refuses PTX that shows one of the compiler's traps.
+
+use anyhow::{Context, Result, bail, ensure};
+
+const ENTRY: &str = ".visible .entry ";
+
+/// What `simt::declare_kernel` leaves in an entry.
+const DECLARED: &str = "// declared:";
+
+struct Declaration {
+    block: [usize; 2],
+    resident_blocks: usize,
+    barriers: usize,
+}
+
+fn declaration(entry: &str) -> Result<Declaration> {
+    let line =
+        entry.lines().find_map(|line| line.trim().strip_prefix(DECLARED)).context("an entry without #[kernel]")?;
+    match line.split_whitespace().map(str::parse).collect::<Result<Vec<usize>, _>>()?[..] {
+        [x, y, resident_blocks, barriers] => Ok(Declaration { block: [x, y], resident_blocks, barriers }),
+        _ => bail!("a malformed declaration: {line}"),
+    }
+}
+
+/// Declares the shared memory and each entry's launch bounds, and drops the compiler's comments.
+pub fn finish(raw: &str) -> Result<String> {
+    let is_noise = |line: &str| line.is_empty() || (line.starts_with("//") && !line.starts_with(DECLARED));
+    let text: String = raw.lines().filter(|line| !is_noise(line.trim())).flat_map(|line| [line, "\n"]).collect();
+
+    let mut parts = text.split(ENTRY);
+    let mut ptx = format!("{}.extern .shared .align 1024 .b8 dynamic_shared[];\n", parts.next().unwrap_or_default());
+    for entry in parts {
+        let Declaration { block: [x, y], resident_blocks, .. } = declaration(entry)?;
+        let (signature, body) = entry.split_once('{').context("an entry without a body")?;
+        ptx += &format!("\n{ENTRY}{signature}.reqntid {x}, {y}, 1\n.minnctapersm {resident_blocks}\n{{{body}");
+    }
+    inspect(&ptx)?;
+    Ok(ptx)
+}
+
+pub fn inspect(ptx: &str) -> Result<()> {
+    // The host loads one entry at a time, so none may depend on a function outside it.
+    if let Some(line) = ptx.lines().find(|line| line.contains(".func")) {
+        let cause = if line.contains(".extern") { "an unresolved symbol" } else { "a function that was not inlined" };
+        bail!("the PTX holds {cause}: {line}");
+    }
+    for entry in ptx.split(ENTRY).skip(1) {
+        let name = entry.split('(').next().unwrap_or_default();
+        ensure!(!entry.contains(".local"), "{name} uses local memory: an array is indexed at run time");
+        let (found, declared) = (entry.matches("bar.sync").count(), declaration(entry)?.barriers);
+        ensure!(found == declared, "{name} has {found} barriers in its PTX, but {declared} in its source");
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn module(before: &str, body: &str) -> String {
+        format!(".version 7.0\n{before}\n.visible .entry k(\n)\n{{\n\t// begin\n\t// declared: 32 8 2 1\n{body}\n}}\n")
+    }
+
+    #[test]
+    fn launch_bounds_follow_the_signature() {
+        let ptx = finish(&module("", "bar.sync 0;")).unwrap();
+        assert!(ptx.contains("k(\n)\n.reqntid 32, 8, 1\n.minnctapersm 2\n{\n\t// declared"), "{ptx}");
+    }
+
+    #[test]
+    fn each_trap_is_refused() {
+        for (before, body, cause) in [
+            ("", "bar.sync 0;\nbar.sync 0;", "2 barriers"),
+            ("", "", "0 barriers"),
+            ("", ".local .b8 depot[8];\nbar.sync 0;", "local memory"),
+            (".extern .func panic;", "bar.sync 0;", "unresolved symbol"),
+            (".func helper() {}", "bar.sync 0;", "not inlined"),
+        ] {
+            let error = finish(&module(before, body)).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Writes a kernel's entries, one for each instance and each machine.
+
+use crate::options::{Options, members};
+use proc_macro2::{TokenStream, TokenTree};
+use quote::{ToTokens, format_ident, quote};
+use syn::{Error, FnArg, GenericParam, Ident, ItemFn, Result, Type};
+
+pub fn expand(options: &Options, function: &ItemFn) -> Result<TokenStream> {
+    let not_generic = [Vec::new()];
+    let instances = if options.types.is_empty() { &not_generic[..] } else { &options.types };
+    let entries = instances.iter().map(|generics| instance(options, function, generics));
+    let (on_gpu, on_host): (Vec<_>, Vec<_>) = entries.collect::<Result<_>>()?;
+
+    let (name, visibility, count) = (&function.sig.ident, &function.vis, instances.len());
+    let (list, doc) = (format_ident!("{}", name.to_string().to_uppercase()), format!("The instances of `{name}`."));
+    Ok(quote! {
+        #[inline(always)]
+        #function
+
+        #(#[cfg(target_arch = "nvptx64")] #on_gpu)*
+
+        #[doc = #doc]
+        #[cfg(not(target_arch = "nvptx64"))]
+        #visibility static #list: [::simt::launch::Kernel; #count] = [#(#on_host),*];
+    })
+}
+
+/// One instance's PTX entry, and its description for the host.
+fn instance(options: &Options, function: &ItemFn, generics: &[TokenStream]) -> Result<(TokenStream, TokenStream)> {
+    let name = &function.sig.ident;
+    let (Some(block), Some(tile)) = (&options.block, &options.tile) else {
+        return Err(Error::new(name.span(), "a kernel needs `block = ...` and `tile = ...`"));
+    };
+    let block = members(block);
+    let (x, y) = (&block[0], block.get(1).cloned().unwrap_or(quote!(1)));
+    let resident = options.resident_blocks.as_ref().map_or(quote!(1), ToTokens::to_token_stream);
+    let counted = count_barriers(function.block.to_token_stream());
+    let barriers = options.barriers.as_ref().map_or(quote!(#counted), ToTokens::to_token_stream);
+    let arch = options.arch.clone().unwrap_or(format_ident!("Sm75"));
+    let feature = arch.to_string().replace("Sm", "sm_");
+
+    let entry_name = generics.iter().fold(name.to_string(), |name, argument| format!("{name}_{argument}"));
+    let entry = format_ident!("{entry_name}");
+    let bindings = bind_generics(function, generics)?;
+    let Parameters { names, types, arguments, shared_bytes } = parameters(function)?;
+    let call = quote!(#name::<#(#generics),*>(#(#arguments),*));
+
+    let on_gpu = quote! {
+        #[cfg(target_feature = #feature)]
+        const _: () = {
+            #bindings
+            #[unsafe(no_mangle)]
+            unsafe extern "ptx-kernel" fn #entry(#(#names: #types),*) {
+                // SAFETY: the driver enforces the declared block, and the launch provides `shared_bytes`.
+                unsafe {
+                    ::simt::declare_kernel::<{ #x }, { #y }, { #resident }, { #barriers }>();
+                    #call
+                }
+            }
+        };
+    };
+    let on_host = quote! {{
+        #bindings
+        ::simt::launch::Kernel {
+            name: #entry_name,
+            arch: ::simt::launch::Arch::#arch,
+            block: (#x, #y),
+            tile: #tile,
+            resident_blocks: #resident,
+            shared_bytes: #shared_bytes,
+            parameters: &[#(<#types as ::simt::launch::Argument>::PARAMETER),*],
+            // SAFETY: the caller of `emulate` promises the arguments, and the emulator provides `shared_bytes`.
+            entry: |mut words| unsafe {
+                #(let #names = <#types as ::simt::launch::Argument>::take(&mut words);)*
+                #call
+            },
+        }
+    }};
+    Ok((on_gpu, on_host))
+}
+
+/// Items that give the generic parameters their values, so that the function's own types can be quoted as they are.
+fn bind_generics(function: &ItemFn, arguments: &[TokenStream]) -> Result<TokenStream> {
+    let parameters = &function.sig.generics.params;
+    if parameters.len() != arguments.len() {
+        return Err(Error::new_spanned(&function.sig, "`types = [...]` must give a value to each generic parameter"));
+    }
+    let bind = |(parameter, value): (&GenericParam, &TokenStream)| match parameter {
+        GenericParam::Type(syn::TypeParam { ident, .. }) => Ok(quote!(type #ident = #value;)),
+        GenericParam::Const(syn::ConstParam { ident, ty, .. }) => Ok(quote!(const #ident: #ty = #value;)),
+        GenericParam::Lifetime(lifetime) => Err(Error::new_spanned(lifetime, "a kernel has no lifetimes")),
+    };
+    parameters.iter().zip(arguments).map(bind).collect()
+}
+
+#[derive(Default)]
+struct Parameters<'a> {
+    /// Of the parameters that the host passes.
+    names: Vec<Ident>,
+    types: Vec<&'a Type>,
+    /// Of the call: those parameters, and the shared tiles.
+    arguments: Vec<TokenStream>,
+    shared_bytes: TokenStream,
+}
+
+fn parameters(function: &ItemFn) -> Result<Parameters<'_>> {
+    let mut all = Parameters { shared_bytes: quote!(0), ..Default::default() };
+    for (position, input) in function.sig.inputs.iter().enumerate() {
+        let FnArg::Typed(syn::PatType { ty, .. }) = input else {
+            return Err(Error::new_spanned(input, "a kernel has no `self`"));
+        };
+        if is_shared(ty) {
+            let offset = &all.shared_bytes;
+            all.arguments.push(quote!(<#ty>::at_offset(#offset)));
+            all.shared_bytes = quote!(#offset + <#ty>::BYTES);
+        } else {
+            let name = format_ident!("argument_{position}");
+            all.arguments.push(quote!(#name));
+            all.names.push(name);
+            all.types.push(ty);
+        }
+    }
+    Ok(all)
+}
+
+fn is_shared(ty: &Type) -> bool {
+    let Type::Path(path) = ty else { return false };
+    path.path.segments.last().is_some_and(|last| last.ident == "Shared" || last.ident == "SharedStages")
+}
+
+fn count_barriers(tokens: TokenStream) -> usize {
+    let count = |token| match token {
+        TokenTree::Group(group) => count_barriers(group.stream()),
+        TokenTree::Ident(name) => usize::from(name == "sync_threads"),
+        _ => 0,
+    };
+    tokens.into_iter().map(count).sum()
+}

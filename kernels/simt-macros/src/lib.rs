@@ -1,0 +1,29 @@
+//! The `#[kernel]` attribute. Use it through `simt`.
+
+mod entries;
+mod options;
+
+use proc_macro::TokenStream;
+
+/// Makes a function a kernel: a PTX entry on the GPU, and a static `[Kernel; N]` on the host, named as the function
+/// in capitals, which describes each instance and runs it on the emulator.
+///
+/// Parameters are `Global`, `GlobalMut` and `u64`, which the host passes, and `Shared` and `SharedStages`, which are
+/// laid out in the block's shared memory.
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `block = 256`, `block = (32, 8)` | the threads of a block |
+/// | `tile = (64, 64)` | the rows and columns of the result that one block covers |
+/// | `types = [u32, u64]`, `types = [(f32, 4), (f64, 2)]` | the generic arguments of each instance: PTX has no generics |
+/// | `resident_blocks = 2` | limits the registers, so that this many blocks fit on a multiprocessor |
+/// | `arch = Sm80` | the oldest PTX that has the kernel |
+/// | `barriers = 2` | how many barriers the PTX must hold; by default, the calls of `sync_threads` in the function |
+#[proc_macro_attribute]
+pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    let mut options = options::Options::default();
+    let parser = syn::meta::parser(|option| options.parse(option));
+    syn::parse_macro_input!(arguments with parser);
+    let function = syn::parse_macro_input!(item as syn::ItemFn);
+    entries::expand(&options, &function).unwrap_or_else(syn::Error::into_compile_error).into()
+}

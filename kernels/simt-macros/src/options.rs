@@ -1,0 +1,40 @@
+//! What stands between the attribute's parentheses.
+
+use proc_macro2::TokenStream;
+use quote::ToTokens;
+use syn::{Expr, ExprArray, Ident, meta::ParseNestedMeta};
+
+#[derive(Default)]
+pub struct Options {
+    pub block: Option<Expr>,
+    pub tile: Option<Expr>,
+    /// The generic arguments of each instance.
+    pub types: Vec<Vec<TokenStream>>,
+    pub resident_blocks: Option<Expr>,
+    pub arch: Option<Ident>,
+    pub barriers: Option<Expr>,
+}
+
+impl Options {
+    pub fn parse(&mut self, option: ParseNestedMeta) -> syn::Result<()> {
+        let value = option.value()?;
+        match option.path.require_ident()?.to_string().as_str() {
+            "block" => self.block = Some(value.parse()?),
+            "tile" => self.tile = Some(value.parse()?),
+            "types" => self.types = value.parse::<ExprArray>()?.elems.iter().map(members).collect(),
+            "resident_blocks" => self.resident_blocks = Some(value.parse()?),
+            "arch" => self.arch = Some(value.parse()?),
+            "barriers" => self.barriers = Some(value.parse()?),
+            _ => return Err(option.error("expected block, tile, types, resident_blocks, arch or barriers")),
+        }
+        Ok(())
+    }
+}
+
+/// The members of a tuple, or the one expression that is not a tuple.
+pub fn members(expression: &Expr) -> Vec<TokenStream> {
+    match expression {
+        Expr::Tuple(tuple) => tuple.elems.iter().map(ToTokens::to_token_stream).collect(),
+        single => vec![single.to_token_stream()],
+    }
+}

@@ -1,0 +1,92 @@
+//! The state of the block that this CPU thread is running, as the kernel's threads see it.
+
+use super::{memory::CopyQueue, races::RaceDetector};
+use crate::warp::WARP_SIZE;
+use corosensei::Yielder;
+use std::{cell::Cell, fmt, panic::Location, ptr};
+
+/// A place in a kernel's source.
+pub(super) type Site = &'static Location<'static>;
+
+/// The registers that one lane shows to its warp.
+pub(super) type Offer = [f64; 6];
+
+/// Why a thread handed control back to the scheduler.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Pause {
+    BlockBarrier(Site),
+    WarpBarrier(Site),
+    Exchange(Site),
+    Finished,
+    Faulted,
+}
+
+impl fmt::Display for Pause {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::BlockBarrier(site) => write!(f, "waits at the barrier at {site}"),
+            Self::WarpBarrier(site) | Self::Exchange(site) => write!(f, "waits for its warp at {site}"),
+            Self::Finished | Self::Faulted => write!(f, "has ended"),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Block {
+    pub grid_dim: [u32; 2],
+    pub block_dim: [u32; 2],
+    pub block_idx: [u32; 2],
+    /// The running thread's place in the block, as coordinates and as one number.
+    pub thread_idx: [u32; 2],
+    pub thread: usize,
+    /// Each thread's way back to the scheduler.
+    pub yielders: Vec<*const Yielder<(), Pause>>,
+    pub shared: Vec<u8>,
+    pub races: RaceDetector,
+    pub copies: Vec<CopyQueue>,
+    /// Two sets, used in turn: the first lane offers again before the last has read.
+    pub offers: [[Offer; WARP_SIZE]; 2],
+    pub round: usize,
+    pub fault: String,
+}
+
+thread_local! {
+    static RUNNING: Cell<*mut Block> = const { Cell::new(ptr::null_mut()) };
+}
+
+/// Makes `block` the one that [`with_block`] sees while `work` runs.
+pub(super) fn enter<R>(block: &mut Block, work: impl FnOnce() -> R) -> R {
+    struct Leave;
+    impl Drop for Leave {
+        fn drop(&mut self) {
+            RUNNING.set(ptr::null_mut());
+        }
+    }
+    let _leave = Leave;
+    RUNNING.set(block);
+    work()
+}
+
+/// `access` must neither pause nor call this again.
+#[inline(always)]
+pub(super) fn with_block<R>(access: impl FnOnce(&mut Block) -> R) -> R {
+    // SAFETY: `enter` holds the block's only borrow while the pointer is set, and calls of this never overlap.
+    access(unsafe { RUNNING.get().as_mut() }.expect("simt is called only from a running kernel"))
+}
+
+#[inline(always)]
+pub(super) fn pause(reason: Pause) {
+    let yielder = with_block(|block| block.yielders[block.thread]);
+    // SAFETY: the running thread's coroutine stored its own yielder, which lives as long as the coroutine does.
+    unsafe { &*yielder }.suspend(reason);
+}
+
+/// Stops the whole launch, and blames the caller's line.
+#[cold]
+#[track_caller]
+pub(crate) fn fault(message: fmt::Arguments) -> ! {
+    let text = format!("{message}, at {}", Location::caller());
+    with_block(|block| block.fault = text);
+    pause(Pause::Faulted);
+    unreachable!("a thread that faulted is never resumed")
+}

@@ -1,0 +1,115 @@
+//! The CPU half of the layer: the emulator.
+//!
+//! Each thread of a block is a coroutine that runs until it comes to a barrier or a warp operation. Blocks are spread
+//! over the CPU's cores.
+
+mod block;
+mod memory;
+mod races;
+mod scheduler;
+
+pub(crate) use block::fault;
+pub(crate) use memory::*;
+pub use scheduler::{Fault, emulate, emulator_threads};
+
+use crate::{Element, warp::WARP_SIZE};
+use block::{Offer, Pause, pause, with_block};
+use std::panic::Location;
+
+#[inline(always)]
+pub(crate) fn thread_idx() -> [u32; 2] {
+    with_block(|block| block.thread_idx)
+}
+
+#[inline(always)]
+pub(crate) fn block_idx() -> [u32; 2] {
+    with_block(|block| block.block_idx)
+}
+
+#[inline(always)]
+pub(crate) fn block_dim() -> [u32; 2] {
+    with_block(|block| block.block_dim)
+}
+
+#[inline(always)]
+pub(crate) fn grid_dim() -> [u32; 2] {
+    with_block(|block| block.grid_dim)
+}
+
+#[inline(always)]
+pub(crate) fn lane_id() -> u32 {
+    with_block(|block| (block.thread % WARP_SIZE) as u32)
+}
+
+pub(crate) fn clock() -> u64 {
+    with_block(|block| block.races.now())
+}
+
+#[inline(always)]
+#[track_caller]
+pub(crate) fn sync_threads() {
+    pause(Pause::BlockBarrier(Location::caller()));
+}
+
+#[inline(always)]
+#[track_caller]
+pub(crate) fn sync_warp() {
+    pause(Pause::WarpBarrier(Location::caller()));
+}
+
+/// Offers registers to the warp, waits for every lane's offer, and lets `read` see them all.
+#[inline(always)]
+#[track_caller]
+fn exchange<R>(offer: Offer, read: impl FnOnce(usize, &[Offer; WARP_SIZE]) -> R) -> R {
+    let round = with_block(|block| {
+        block.offers[block.round % 2][block.thread % WARP_SIZE] = offer;
+        block.round
+    });
+    pause(Pause::Exchange(Location::caller()));
+    with_block(|block| read(block.thread % WARP_SIZE, &block.offers[round % 2]))
+}
+
+#[inline(always)]
+#[track_caller]
+pub(crate) fn shuffle_down<T: Element>(value: T, delta: u32) -> T {
+    let mut offer = Offer::default();
+    // SAFETY: an element is no larger or more aligned than an f64, and any bits are valid for both.
+    unsafe { offer.as_mut_ptr().cast::<T>().write(value) };
+    exchange(offer, |lane, offers| {
+        // SAFETY: as above. The hardware, too, reads only the low five bits of the distance.
+        offers
+            .get(lane + delta as usize % WARP_SIZE)
+            .map_or(value, |offer| unsafe { offer.as_ptr().cast::<T>().read() })
+    })
+}
+
+/// Follows the table in [`crate::mma`].
+#[inline(always)]
+#[track_caller]
+pub(crate) fn mma_f64(sums: &mut [f64; 4], a: [f64; 4], b: [f64; 2]) {
+    exchange([a[0], a[1], a[2], a[3], b[0], b[1]], |lane, offers| {
+        let (group, member) = (lane / 4, lane % 4);
+        for depth in 0..8 {
+            for (i, sum) in sums.iter_mut().enumerate() {
+                let left = offers[4 * group + depth % 4][depth / 4 * 2 + i / 2];
+                let right = offers[4 * (2 * member + i % 2) + depth % 4][4 + depth / 4];
+                *sum = left.mul_add(right, *sum);
+            }
+        }
+    });
+}
+
+#[inline(always)]
+pub(crate) fn fma_f32(a: f32, b: f32, c: f32) -> f32 {
+    a.mul_add(b, c)
+}
+
+#[inline(always)]
+pub(crate) fn fma_f64(a: f64, b: f64, c: f64) -> f64 {
+    a.mul_add(b, c)
+}
+
+#[inline(always)]
+pub(crate) fn sqrt(value: f64) -> f64 {
+    value.sqrt()
+}

@@ -1,0 +1,50 @@
+//! The types that kernels load, store and compute with.
+
+use crate::machine;
+use core::ops::{Add, AddAssign};
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// A plain number of 1, 2, 4 or 8 bytes.
+pub trait Element: Copy + sealed::Sealed + 'static {
+    /// The value whose bits are all zero.
+    const ZERO: Self;
+}
+
+macro_rules! elements {
+    ($($type:ty),*) => {$(
+        impl sealed::Sealed for $type {}
+        impl Element for $type {
+            const ZERO: Self = 0 as $type;
+        }
+    )*};
+}
+elements!(u8, u16, u32, u64, f32, f64);
+
+/// `f32` or `f64`. Every operation rounds as IEEE 754 says, so a GPU and the emulator give the same bits.
+pub trait Float: Element + Add<Output = Self> + AddAssign {
+    /// `self * factor + addend`, rounded once.
+    fn fma(self, factor: Self, addend: Self) -> Self;
+
+    /// The nearest value to an `f64`.
+    fn from_f64(value: f64) -> Self;
+}
+
+macro_rules! floats {
+    ($($type:ty: $fma:ident),*) => {$(
+        impl Float for $type {
+            #[inline(always)]
+            fn fma(self, factor: Self, addend: Self) -> Self {
+                machine::$fma(self, factor, addend)
+            }
+
+            #[inline(always)]
+            fn from_f64(value: f64) -> Self {
+                value as $type
+            }
+        }
+    )*};
+}
+floats!(f32: fma_f32, f64: fma_f64);

@@ -1,0 +1,98 @@
+//! Matrices in global memory: the device's own, or pinned host memory that is mapped into the device's address space.
+
+use crate::{Element, machine, thread};
+
+/// A matrix that the kernel only reads.
+pub type Global<T> = GlobalView<T, false>;
+
+/// A matrix that the kernel may also write. No two threads may write one cell.
+pub type GlobalMut<T> = GlobalView<T, true>;
+
+/// Rows of adjacent elements, a fixed pitch apart. Only a launch makes one.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct GlobalView<T, const WRITABLE: bool> {
+    pub(crate) start: *mut T,
+    pub(crate) rows: usize,
+    pub(crate) cols: usize,
+    pub(crate) pitch: usize,
+}
+
+impl<T: Element, const WRITABLE: bool> GlobalView<T, WRITABLE> {
+    /// The number of rows.
+    #[inline(always)]
+    pub fn rows(self) -> usize {
+        self.rows
+    }
+
+    /// The number of columns.
+    #[inline(always)]
+    pub fn cols(self) -> usize {
+        self.cols
+    }
+
+    /// The part of this size at this corner, cut off where the matrix ends. It may be empty.
+    #[inline(always)]
+    pub fn window(self, (top, left): (usize, usize), (rows, cols): (usize, usize)) -> Self {
+        Self {
+            start: self.address(top, left),
+            rows: rows.min(self.rows.saturating_sub(top)),
+            cols: cols.min(self.cols.saturating_sub(left)),
+            pitch: self.pitch,
+        }
+    }
+
+    /// The corner of this block's tile, when the grid's x counts tiles of this size row by row.
+    ///
+    /// Tiles are counted along x alone because a grid's y ends at 65,535.
+    #[inline(always)]
+    pub fn block_corner(self, (rows, cols): (usize, usize)) -> (usize, usize) {
+        let (block, across) = (thread::block_idx_x(), (self.cols.div_ceil(cols) as u32).max(1));
+        ((block / across) as usize * rows, (block % across) as usize * cols)
+    }
+
+    /// Whether there is such a cell.
+    #[inline(always)]
+    pub fn contains(self, row: usize, col: usize) -> bool {
+        (row < self.rows) & (col < self.cols)
+    }
+
+    /// Reads a cell, which must be inside.
+    #[inline(always)]
+    #[track_caller]
+    pub fn get(self, row: usize, col: usize) -> T {
+        require!(self.contains(row, col), "read of ({row}, {col}) outside a {} x {} matrix", self.rows, self.cols);
+        // SAFETY: the launch promises that the view is valid and that the kernel stays inside it.
+        unsafe { machine::load_global_if(true, self.address(row, col)) }
+    }
+
+    /// Reads a cell, or gives zero past the edge. There is no branch, so many such loads can be in flight at once.
+    #[inline(always)]
+    pub fn get_or_zero(self, row: usize, col: usize) -> T {
+        // SAFETY: the launch promises that the view is valid, and nothing outside it is touched.
+        unsafe { machine::load_global_if(self.contains(row, col), self.address(row, col)) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn address(self, row: usize, col: usize) -> *mut T {
+        self.start.wrapping_add(row * self.pitch + col)
+    }
+}
+
+impl<T: Element> GlobalMut<T> {
+    /// Writes a cell, which must be inside.
+    #[inline(always)]
+    #[track_caller]
+    pub fn set(self, row: usize, col: usize, value: T) {
+        require!(self.contains(row, col), "write of ({row}, {col}) outside a {} x {} matrix", self.rows, self.cols);
+        // SAFETY: the launch promises that the view is valid, and that the kernel stays inside it without races.
+        unsafe { machine::store_global_if(true, self.address(row, col), value) }
+    }
+
+    /// Writes a cell, or does nothing past the edge.
+    #[inline(always)]
+    pub fn set_if_inside(self, row: usize, col: usize, value: T) {
+        // SAFETY: the launch promises that the view is valid and free of races, and nothing outside it is touched.
+        unsafe { machine::store_global_if(self.contains(row, col), self.address(row, col), value) }
+    }
+}

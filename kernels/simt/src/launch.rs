@@ -1,0 +1,112 @@
+//! What the host knows about a kernel, and how it runs one on the emulator.
+
+use crate::{Element, GlobalView};
+use std::{fmt, str::FromStr};
+
+pub use crate::machine::{Fault, emulate, emulator_threads};
+
+/// A generation of GPUs that PTX is built for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Arch {
+    /// Turing: the baseline.
+    Sm75,
+    /// Ampere and later: `cp.async`, and f64 on the tensor cores.
+    Sm80,
+    /// Hopper alone: larger f64 tensor-core steps.
+    Sm90a,
+}
+
+impl Arch {
+    /// All of them, the oldest first.
+    pub const ALL: [Self; 3] = [Self::Sm75, Self::Sm80, Self::Sm90a];
+}
+
+impl fmt::Display for Arch {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(["sm_75", "sm_80", "sm_90a"][*self as usize])
+    }
+}
+
+impl FromStr for Arch {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        Self::ALL.into_iter().find(|arch| arch.to_string() == name).ok_or("expected sm_75, sm_80 or sm_90a")
+    }
+}
+
+/// One instance of a kernel. [`kernel`](crate::kernel) writes these.
+#[derive(Debug)]
+pub struct Kernel {
+    /// The name of its entry in the PTX.
+    pub name: &'static str,
+    /// The oldest PTX that has it.
+    pub arch: Arch,
+    /// The threads of a block, along x and y.
+    pub block: (usize, usize),
+    /// The rows and columns of the result that one block covers.
+    pub tile: (usize, usize),
+    /// The blocks that its registers leave room for on one multiprocessor, at least.
+    pub resident_blocks: usize,
+    /// The shared memory of one block.
+    pub shared_bytes: usize,
+    /// What a launch must pass, in order. Shared tiles are not passed.
+    pub parameters: &'static [Parameter],
+    /// Runs one thread on the emulator.
+    #[doc(hidden)]
+    pub entry: unsafe fn(&[u64]),
+}
+
+/// The kind of one parameter. A launch passes each as 64-bit words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Parameter {
+    /// Four words: the address, the rows, the columns, and the pitch in elements.
+    Matrix {
+        /// The size of an element.
+        element_bytes: usize,
+        /// Whether the kernel may write it.
+        writable: bool,
+    },
+    /// One word.
+    Number,
+}
+
+impl Parameter {
+    /// How many words it takes.
+    pub fn words(self) -> usize {
+        if self == Self::Number { 1 } else { 4 }
+    }
+}
+
+/// A type that a kernel can take from the host.
+#[doc(hidden)]
+pub trait Argument {
+    const PARAMETER: Parameter;
+
+    /// # Safety
+    /// A matrix's words describe memory that is valid for as long as the kernel runs.
+    unsafe fn take(words: &mut &[u64]) -> Self;
+}
+
+fn take_words<const N: usize>(words: &mut &[u64]) -> [u64; N] {
+    let (taken, rest) = words.split_first_chunk().expect("a launch passes every argument");
+    *words = rest;
+    *taken
+}
+
+impl Argument for u64 {
+    const PARAMETER: Parameter = Parameter::Number;
+
+    unsafe fn take(words: &mut &[u64]) -> Self {
+        take_words::<1>(words)[0]
+    }
+}
+
+impl<T: Element, const WRITABLE: bool> Argument for GlobalView<T, WRITABLE> {
+    const PARAMETER: Parameter = Parameter::Matrix { element_bytes: size_of::<T>(), writable: WRITABLE };
+
+    unsafe fn take(words: &mut &[u64]) -> Self {
+        let [start, rows, cols, pitch] = take_words(words).map(|word| word as usize);
+        Self { start: start as *mut T, rows, cols, pitch }
+    }
+}

@@ -1,0 +1,39 @@
+//! The thin layer under the kernels: one API with two halves.
+//!
+//! Compiled for `nvptx64`, each call is a PTX instruction or two. Compiled for anything else, it drives an emulator
+//! that is stricter than the hardware. The names follow Rust-CUDA's `cuda_std`.
+//!
+//! A kernel is safe Rust, but a GPU checks nothing: whoever launches it promises that it stays inside its views and is
+//! free of races. The emulator is where that promise is tested.
+#![cfg_attr(target_arch = "nvptx64", no_std, feature(stdarch_nvptx, asm_experimental_arch))]
+
+/// On the emulator, stops the kernel with this message unless the condition holds. On a GPU, costs nothing.
+macro_rules! require {
+    ($condition:expr, $($message:tt)*) => {
+        if cfg!(not(target_arch = "nvptx64")) && !$condition {
+            $crate::machine::fault(format_args!($($message)*));
+        }
+    };
+}
+
+mod element;
+mod global;
+#[cfg(not(target_arch = "nvptx64"))]
+pub mod launch;
+pub mod misc;
+pub mod mma;
+pub mod shared;
+pub mod thread;
+pub mod warp;
+
+#[cfg_attr(target_arch = "nvptx64", path = "ptx/mod.rs")]
+#[cfg_attr(not(target_arch = "nvptx64"), path = "cpu/mod.rs")]
+mod machine;
+
+pub use element::{Element, Float};
+pub use global::{Global, GlobalMut, GlobalView};
+#[cfg(target_arch = "nvptx64")]
+#[doc(hidden)]
+pub use machine::declare_kernel;
+pub use shared::{Shared, SharedStages};
+pub use simt_macros::kernel;

@@ -1,0 +1,94 @@
+//! The GPU half of the layer. All inline assembly lives in this folder.
+
+mod arithmetic;
+mod memory;
+
+pub(crate) use arithmetic::*;
+pub(crate) use memory::*;
+
+use crate::Element;
+use core::arch::{asm, nvptx};
+
+/// Starts every entry. Rust cannot spell launch bounds, so `simt-build` reads them from this comment.
+///
+/// # Safety
+/// The block has exactly `X` x `Y` threads.
+#[inline(always)]
+pub unsafe fn declare_kernel<const X: usize, const Y: usize, const RESIDENT: usize, const BARRIERS: usize>() {
+    let [x, y] = thread_idx();
+    // SAFETY: a comment does nothing, and the caller promises the block's size.
+    unsafe {
+        asm!("// declared: {} {} {} {}", const X, const Y, const RESIDENT, const BARRIERS, options(nomem, nostack));
+        core::hint::assert_unchecked((x as usize) < X && (y as usize) < Y);
+    }
+}
+
+pub(crate) fn fault(_: core::fmt::Arguments) -> ! {
+    unreachable!("only the emulator checks")
+}
+
+macro_rules! special_registers {
+    ($($name:ident = [$x:ident, $y:ident];)*) => {$(
+        #[inline(always)]
+        pub(crate) fn $name() -> [u32; 2] {
+            // SAFETY: these read special registers, which every thread has.
+            unsafe { [nvptx::$x(), nvptx::$y()] }
+        }
+    )*};
+}
+
+special_registers! {
+    thread_idx = [_thread_idx_x, _thread_idx_y];
+    block_idx = [_block_idx_x, _block_idx_y];
+    block_dim = [_block_dim_x, _block_dim_y];
+    grid_dim = [_grid_dim_x, _grid_dim_y];
+}
+
+#[inline(always)]
+pub(crate) fn lane_id() -> u32 {
+    let lane: u32;
+    // SAFETY: reads a special register, whose value is below the size of a warp.
+    unsafe {
+        asm!("mov.u32 {}, %laneid;", out(reg32) lane, options(pure, nomem, nostack));
+        core::hint::assert_unchecked(lane < 32);
+    }
+    lane
+}
+
+#[inline(always)]
+pub(crate) fn clock() -> u64 {
+    let cycles: u64;
+    // SAFETY: reads a special register.
+    unsafe { asm!("mov.u64 {}, %clock64;", out(reg64) cycles, options(nostack)) };
+    cycles
+}
+
+/// The intrinsic, not assembly: LLVM knows that it must not copy this one into divergent branches.
+#[inline(always)]
+pub(crate) fn sync_threads() {
+    // SAFETY: the launch promises that the whole block comes here.
+    unsafe { nvptx::_syncthreads() }
+}
+
+#[inline(always)]
+pub(crate) fn sync_warp() {
+    // SAFETY: the launch promises that the whole warp comes here.
+    unsafe { asm!("bar.warp.sync 0xffffffff;", options(nostack)) }
+}
+
+#[inline(always)]
+pub(crate) fn shuffle_down<T: Element>(value: T, delta: u32) -> T {
+    let shuffle = |mut half: u32| {
+        // SAFETY: touches only registers. The launch promises that the whole warp comes here.
+        unsafe {
+            asm!(
+                "shfl.sync.down.b32 {0}, {0}, {1}, 31, 0xffffffff;",
+                inout(reg32) half, in(reg32) delta, options(nomem, nostack),
+            );
+        }
+        u64::from(half)
+    };
+    let bits = to_bits(value);
+    let high = if size_of::<T>() == 8 { shuffle((bits >> 32) as u32) } else { 0 };
+    from_bits(high << 32 | shuffle(bits as u32))
+}

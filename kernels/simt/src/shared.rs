@@ -1,0 +1,152 @@
+//! Tiles in shared memory: on the chip, private to one block, and spread over 32 banks of 4 bytes.
+//!
+//! A kernel gets a tile by naming it as a parameter. It starts out with no defined contents.
+
+use crate::{Element, Global, machine, thread};
+use core::marker::PhantomData;
+
+/// The widest access of one thread, in bytes.
+pub const WORD_BYTES: usize = 16;
+
+const BANK_BYTES: usize = 4;
+
+/// A tile of `ROWS` x `COLS` cells. Each row starts on a bank, however narrow the elements are.
+#[derive(Clone, Copy)]
+pub struct Shared<T, const ROWS: usize, const COLS: usize> {
+    start: u32,
+    /// How far `start` has been shifted into the tile. Only the emulator's checks read it.
+    origin: (usize, usize),
+    element: PhantomData<T>,
+}
+
+impl<T: Element, const ROWS: usize, const COLS: usize> Shared<T, ROWS, COLS> {
+    const ROW_BYTES: usize = (COLS * size_of::<T>()).next_multiple_of(BANK_BYTES);
+
+    #[doc(hidden)]
+    pub const BYTES: usize = (ROWS * Self::ROW_BYTES).next_multiple_of(WORD_BYTES);
+
+    /// # Safety
+    /// The block has `BYTES` of shared memory at this offset, a multiple of 16, and no other tile uses them.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub unsafe fn at_offset(offset: usize) -> Self {
+        Self { start: machine::shared_start() + offset as u32, origin: (0, 0), element: PhantomData }
+    }
+
+    /// The same tile, with its cells counted from this one. After a shift by whatever differs from thread to thread,
+    /// the offsets that remain are constants, and cost neither a register nor an instruction.
+    #[inline(always)]
+    #[track_caller]
+    pub fn shifted(self, row: usize, col: usize) -> Self {
+        Self { start: self.address(row, col, 1), origin: (self.origin.0 + row, self.origin.1 + col), ..self }
+    }
+
+    /// Reads a cell.
+    #[inline(always)]
+    #[track_caller]
+    pub fn get(self, row: usize, col: usize) -> T {
+        self.get_adjacent::<1>(row, col)[0]
+    }
+
+    /// Reads `N` cells of a row with one instruction. They take at most 16 bytes, and are aligned to their size.
+    #[inline(always)]
+    #[track_caller]
+    pub fn get_adjacent<const N: usize>(self, row: usize, col: usize) -> [T; N] {
+        const { assert!(N.is_power_of_two() && N * size_of::<T>() <= WORD_BYTES) };
+        // SAFETY: the launch promises that the kernel stays inside its tiles, without races.
+        unsafe { machine::load_shared(self.address(row, col, N)) }
+    }
+
+    /// Writes a cell.
+    #[inline(always)]
+    #[track_caller]
+    pub fn set(self, row: usize, col: usize, value: T) {
+        // SAFETY: the launch promises that the kernel stays inside its tiles, without races.
+        unsafe { machine::store_shared(self.address(row, col, 1), value) }
+    }
+
+    /// Starts to fill the first `WIDTH` columns from `source`, with zeros past its edges. All `THREADS` threads of
+    /// the block call this, and each moves some 16-byte words, so the rows of `source` must be aligned to 16 bytes.
+    ///
+    /// This is `cp.async`: the data does not pass through registers, and the thread goes on meanwhile. It arrives by
+    /// [`commit_copies`] and [`wait_for_copies`]. Before sm_80 it is an ordinary load and store.
+    #[inline(always)]
+    #[track_caller]
+    pub fn copy_async<const WIDTH: usize, const THREADS: usize>(self, source: Global<T>) {
+        let per_word = WORD_BYTES / size_of::<T>();
+        let words_per_row = WIDTH / per_word;
+        let rows_per_pass = THREADS / words_per_row;
+        const {
+            let words_per_row = WIDTH * size_of::<T>() / WORD_BYTES;
+            assert!(THREADS.is_multiple_of(words_per_row) && ROWS.is_multiple_of(THREADS / words_per_row));
+        };
+
+        let thread = thread::thread_idx_x() as usize;
+        let (first_row, col) = (thread / words_per_row, thread % words_per_row * per_word);
+        let (first_word, whole) = (source.address(first_row, col), source.contains(ROWS - 1, WIDTH - 1));
+        let bytes_inside = (source.cols().saturating_sub(col).min(per_word) * size_of::<T>()) as u32;
+
+        // Nearly every tile is whole, and its own branch saves it the arithmetic of the edges.
+        if whole {
+            for row in (0..ROWS / rows_per_pass).map(|pass| pass * rows_per_pass) {
+                let (to, from) =
+                    (self.address(first_row + row, col, per_word), first_word.wrapping_add(row * source.pitch));
+                // SAFETY: the word is inside `source`. The launch promises alignment, and that there is no race.
+                unsafe { machine::copy_word_async(to, from, WORD_BYTES as u32) }
+            }
+        } else {
+            for row in (0..ROWS / rows_per_pass).map(|pass| first_row + pass * rows_per_pass) {
+                let bytes = if row < source.rows() { bytes_inside } else { 0 };
+                // SAFETY: as above, and only the bytes inside `source` are read.
+                unsafe { machine::copy_word_async(self.address(row, col, per_word), source.address(row, col), bytes) }
+            }
+        }
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn address(self, row: usize, col: usize, cells: usize) -> u32 {
+        let cell = (self.origin.0 + row, self.origin.1 + col);
+        require!(cell.0 < ROWS && cell.1 + cells <= COLS, "access to {cell:?} outside a {ROWS} x {COLS} shared tile");
+        self.start + row as u32 * Self::ROW_BYTES as u32 + col as u32 * size_of::<T>() as u32
+    }
+}
+
+/// `STAGES` tiles that are used in rotation, so that some fill while another is read.
+#[derive(Clone, Copy)]
+pub struct SharedStages<T, const ROWS: usize, const COLS: usize, const STAGES: usize> {
+    first: Shared<T, ROWS, COLS>,
+}
+
+impl<T: Element, const ROWS: usize, const COLS: usize, const STAGES: usize> SharedStages<T, ROWS, COLS, STAGES> {
+    #[doc(hidden)]
+    pub const BYTES: usize = STAGES * Shared::<T, ROWS, COLS>::BYTES;
+
+    /// # Safety
+    /// As for [`Shared::at_offset`].
+    #[doc(hidden)]
+    #[inline(always)]
+    pub unsafe fn at_offset(offset: usize) -> Self {
+        // SAFETY: the caller's promise covers the first stage.
+        Self { first: unsafe { Shared::at_offset(offset) } }
+    }
+
+    /// The tile whose turn it is at this step.
+    #[inline(always)]
+    pub fn stage(self, step: usize) -> Shared<T, ROWS, COLS> {
+        let offset = step as u32 % STAGES as u32 * Shared::<T, ROWS, COLS>::BYTES as u32;
+        Shared { start: self.first.start + offset, ..self.first }
+    }
+}
+
+/// Closes a group: the copies that this thread has started since it last called this.
+#[inline(always)]
+pub fn commit_copies() {
+    machine::commit_copies();
+}
+
+/// Waits for all of this thread's groups but the newest `PENDING`. Other threads see the data after a barrier.
+#[inline(always)]
+pub fn wait_for_copies<const PENDING: usize>() {
+    machine::wait_for_copies::<PENDING>();
+}

@@ -1,0 +1,141 @@
+//! The emulator gives correct kernels their results, and stops each kind of faulty one.
+
+use simt::launch::{Kernel, emulate};
+use simt::{Global, GlobalMut, Shared, kernel, misc, shared, thread, warp};
+
+const THREADS: usize = 64;
+
+#[repr(align(16))]
+struct Row([u32; 4 * THREADS]);
+
+/// Runs one block on the row 0, 1, 2, ..., and gives the first `THREADS` cells of its output.
+fn run([kernel]: &[Kernel; 1], variant: u64) -> Result<Vec<u32>, String> {
+    let (input, mut output) = (Row(std::array::from_fn(|i| i as u32)), vec![0u32; THREADS]);
+    let (from, to) = (input.0.as_ptr() as u64, output.as_mut_ptr() as u64);
+    // SAFETY: both matrices are as large as the words say, and there is one block.
+    let outcome = unsafe { emulate(kernel, [1, 1], &[from, 1, 256, 256, to, 1, 64, 64, variant]) };
+    outcome.map(|()| output).map_err(|fault| fault.to_string())
+}
+
+#[track_caller]
+fn assert_fault(kernel: &[Kernel; 1], variant: u64, cause: &str) {
+    let fault = run(kernel, variant).unwrap_err();
+    assert!(fault.contains(cause), "{fault}");
+}
+
+/// Reverses twice through one tile, and leaves out the barrier that `without` names.
+#[kernel(block = THREADS, tile = (1, THREADS))]
+fn reverse_twice(input: Global<u32>, output: GlobalMut<u32>, without: u64, tile: Shared<u32, 1, THREADS>) {
+    let i = thread::index_1d();
+    let barrier = |number| {
+        if without != number {
+            thread::sync_threads();
+        }
+    };
+    tile.set(0, i, input.get(0, i));
+    barrier(1);
+    let mirrored = tile.get(0, THREADS - 1 - i);
+    barrier(2);
+    tile.set(0, i, mirrored + 100);
+    barrier(3);
+    output.set(0, i, tile.get(0, THREADS - 1 - i));
+}
+
+#[test]
+fn a_kernel_without_one_of_its_barriers_is_caught() {
+    assert_fault(&REVERSE_TWICE, 1, "nothing has written");
+    assert_fault(&REVERSE_TWICE, 2, "race in shared memory");
+    assert_fault(&REVERSE_TWICE, 3, "race in shared memory");
+    assert_eq!(run(&REVERSE_TWICE, 0).unwrap(), (100..164).collect::<Vec<_>>());
+}
+
+/// Each thread reads what an earlier one wrote, so running them in order would hide the race.
+#[kernel(block = THREADS, tile = (1, THREADS))]
+fn read_earlier(input: Global<u32>, output: GlobalMut<u32>, mask: u64, tile: Shared<u32, 1, THREADS>) {
+    let i = thread::index_1d();
+    tile.set(0, i, input.get(0, i));
+    if mask != 1 {
+        warp::sync_warp();
+    }
+    output.set(0, i, tile.get(0, i & !(mask as usize)));
+}
+
+#[test]
+fn a_warp_barrier_orders_its_own_warp_only() {
+    assert_eq!(run(&READ_EARLIER, 31).unwrap(), [[0; 32], [32; 32]].concat());
+    assert_fault(&READ_EARLIER, 1, "thread 0 wrote this cell");
+    assert_fault(&READ_EARLIER, 32, "thread 0 wrote this cell");
+}
+
+#[kernel(block = THREADS, tile = (1, THREADS))]
+fn diverge(_input: Global<u32>, _output: GlobalMut<u32>, first_to_leave: u64) {
+    if thread::index_1d() < first_to_leave as usize {
+        thread::sync_threads();
+    }
+}
+
+#[test]
+fn a_barrier_that_some_threads_skip_is_caught() {
+    assert_fault(&DIVERGE, 5, "but thread 5 has ended");
+    assert_fault(&DIVERGE, 32, "but thread 32 has ended");
+    assert!(run(&DIVERGE, 64).is_ok());
+}
+
+#[kernel(block = THREADS, tile = (1, THREADS))]
+fn stray(input: Global<u32>, output: GlobalMut<u32>, which: u64, tile: Shared<u32, 1, THREADS>) {
+    let i = thread::index_1d();
+    match which {
+        0 => output.set(0, i, input.get(1, i)),
+        1 => output.set(0, i + 1, 0),
+        2 => tile.shifted(0, 1).set(0, i, 0),
+        3 => output.set(0, i, tile.get_adjacent::<4>(0, 1)[0]),
+        _ => output.set(0, i, [1, 2][which as usize]),
+    }
+}
+
+#[test]
+fn accesses_out_of_bounds_are_caught_and_name_their_line() {
+    assert_fault(&STRAY, 0, "read of (1, 0) outside a 1 x 256 matrix, at kernels/simt/tests/emulator.rs");
+    assert_fault(&STRAY, 1, "write of (0, 64) outside");
+    assert_fault(&STRAY, 2, "(0, 64) outside a 1 x 64 shared tile");
+    assert_fault(&STRAY, 3, "not aligned");
+    assert_fault(&STRAY, 4, "panicked");
+}
+
+#[kernel(block = THREADS, tile = (1, THREADS))]
+fn copy_then_read(input: Global<u32>, output: GlobalMut<u32>, without: u64, tile: Shared<u32, 1, 256>) {
+    tile.copy_async::<256, THREADS>(input.window((0, 0), (1, 62)));
+    if without != 1 {
+        shared::commit_copies();
+    }
+    if without != 2 {
+        shared::wait_for_copies::<0>();
+    }
+    if without != 3 {
+        thread::sync_threads();
+    }
+    output.set(0, thread::index_1d(), tile.get(0, thread::index_1d()));
+}
+
+#[test]
+fn an_asynchronous_copy_needs_its_commit_its_wait_and_a_barrier() {
+    assert_fault(&COPY_THEN_READ, 1, "has not been waited for");
+    assert_fault(&COPY_THEN_READ, 2, "has not been waited for");
+    assert_fault(&COPY_THEN_READ, 3, "no barrier followed");
+    assert_eq!(run(&COPY_THEN_READ, 0).unwrap(), (0..62).chain([0, 0]).collect::<Vec<_>>());
+}
+
+#[kernel(block = THREADS, tile = (1, THREADS))]
+fn shuffle(input: Global<u32>, output: GlobalMut<u32>, delta: u64) {
+    let (i, start) = (thread::index_1d(), misc::clock());
+    let once = warp::warp_shuffle_down(input.get(0, i), delta as u32);
+    let twice = warp::warp_shuffle_down(f64::from(once), delta as u32);
+    thread::sync_threads();
+    output.set(0, i, twice as u32 + 1000 * (misc::clock() - start) as u32);
+}
+
+#[test]
+fn a_shuffle_stays_in_its_warp_and_the_clock_counts_barriers() {
+    let source = |i: u32| if i % 32 + 3 < 32 { i + 3 } else { i };
+    assert_eq!(run(&SHUFFLE, 3).unwrap(), (0..64).map(|i| source(source(i)) + 1000).collect::<Vec<_>>());
+}

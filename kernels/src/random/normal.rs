@@ -1,0 +1,55 @@
+//! Standard normal numbers.
+//!
+//! Threads cannot share a generator's state, so there is none: each cell hashes its own position in the whole matrix.
+//! The result is the same however the matrix is cut into tiles, and on whichever device.
+
+use super::functions::{ln, sin_quarter_turns};
+use crate::walk::{WARPS, thread_cells};
+use simt::{Float, GlobalMut, kernel, misc::sqrt, warp::WARP_SIZE};
+
+const TILE: (usize, usize) = (16, 64);
+
+/// Fills a tile of a matrix with `matrix_cols` columns. `first_cell` is the number of its corner, counted row by row.
+#[kernel(block = (WARP_SIZE, WARPS), tile = TILE, types = [f32, f64])]
+pub fn random_normal<T: Float>(output: GlobalMut<T>, seed: u64, first_cell: u64, matrix_cols: u64) {
+    let (top, left) = output.block_corner(TILE);
+    for (row, col) in thread_cells(TILE) {
+        let (row, col) = (top + row, left + col);
+        if output.contains(row, col) {
+            let cell = first_cell + row as u64 * matrix_cols + col as u64;
+            output.set(row, col, T::from_f64(normal(seed, cell)));
+        }
+    }
+}
+
+/// The number in one cell, by the transform of Box and Muller: a random radius, times the sine of a random angle.
+#[inline(always)]
+pub fn normal(seed: u64, cell: u64) -> f64 {
+    let stream = split_mix(seed, 0);
+    let (radius, angle) = (uniform(split_mix(stream, 2 * cell)), uniform(split_mix(stream, 2 * cell + 1)));
+    sqrt(-2.0 * ln(radius)) * sin_quarter_turns(2.0 * angle - 1.0)
+}
+
+/// The output of the SplitMix64 generator after `position` steps, which it can jump to.
+#[inline(always)]
+fn split_mix(seed: u64, position: u64) -> u64 {
+    let state = seed.wrapping_add((position + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    let mixed = (state ^ state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    mixed ^ mixed >> 31
+}
+
+/// Strictly between 0 and 1.
+#[inline(always)]
+fn uniform(bits: u64) -> f64 {
+    ((bits >> 12) as f64 + 0.5) / (1u64 << 52) as f64
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn split_mix_gives_the_published_sequence() {
+        let first = [0, 1, 2].map(|position| super::split_mix(1234567, position));
+        assert_eq!(first, [6457827717110365317, 3203168211198807973, 9817491932198370423]);
+    }
+}
