@@ -57,6 +57,13 @@ pub struct Kernel {
     pub entry: unsafe fn(&[u64]),
 }
 
+impl Kernel {
+    /// The blocks that it takes to cover a result of this shape.
+    pub fn blocks_to_cover(&self, (rows, cols): (usize, usize)) -> usize {
+        rows.div_ceil(self.tile.0) * cols.div_ceil(self.tile.1)
+    }
+}
+
 /// The kind of one parameter. A launch passes each as 64-bit words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Parameter {

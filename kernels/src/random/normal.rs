@@ -9,14 +9,15 @@ use simt::{Float, GlobalMut, kernel, misc::sqrt, warp::WARP_SIZE};
 
 const TILE: (usize, usize) = (16, 64);
 
-/// Fills a tile of a matrix with `matrix_cols` columns. `first_cell` is the number of its corner, counted row by row.
+/// Fills a tile of a larger matrix, in which its corner is cell number `first`. From there, the numbers grow by `down`
+/// with each row and by `along` with each column.
 #[kernel(block = (WARP_SIZE, WARPS), tile = TILE, types = [f32, f64])]
-pub fn random_normal<T: Float>(output: GlobalMut<T>, seed: u64, first_cell: u64, matrix_cols: u64) {
+pub fn random_normal<T: Float>(output: GlobalMut<T>, seed: u64, first: u64, down: u64, along: u64) {
     let (top, left) = output.block_corner(TILE);
     for (row, col) in thread_cells(TILE) {
         let (row, col) = (top + row, left + col);
         if output.contains(row, col) {
-            let cell = first_cell + row as u64 * matrix_cols + col as u64;
+            let cell = first + row as u64 * down + col as u64 * along;
             output.set(row, col, T::from_f64(normal(seed, cell)));
         }
     }

@@ -1,0 +1,48 @@
+//! The `tiled` command: arguments and printing.
+
+mod arguments;
+mod commands;
+mod print;
+mod sizes;
+mod tour;
+mod trace;
+
+use crate::matrix::remove_unfinished_files;
+use arguments::Arguments;
+use clap::Parser;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::iterator::Signals;
+use std::ffi::OsString;
+
+/// Runs the command, whose name is the first argument, and gives its exit status.
+pub fn run_command(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let arguments = match Arguments::try_parse_from(arguments) {
+        Ok(arguments) => arguments,
+        Err(usage) => {
+            // Nobody is left to tell if the pipe is closed.
+            usage.print().ok();
+            return usage.exit_code() as u8;
+        }
+    };
+    exit_on_signals();
+    match commands::run(arguments) {
+        Ok(()) => 0,
+        Err(error) => {
+            print::error(&error);
+            1
+        }
+    }
+}
+
+/// An unfinished output has not taken its name, so there is nothing to wait for.
+fn exit_on_signals() {
+    // Without the handlers, a signal ends the process all the same.
+    let Ok(mut signals) = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGXFSZ]) else { return };
+    std::thread::spawn(move || {
+        // Once it is caught, a file-size limit makes the write fail with an error of its own.
+        if let Some(signal) = signals.forever().find(|&signal| signal != SIGXFSZ) {
+            remove_unfinished_files();
+            signal_hook::low_level::exit(128 + signal);
+        }
+    });
+}

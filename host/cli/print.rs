@@ -1,0 +1,112 @@
+//! Everything that the command prints.
+
+use crate::{DType, Engine, Error, Lane, MatrixFile, Report, Result, error::size};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::json;
+use std::io::{self, Write};
+use std::path::Path;
+
+/// Writes lines to standard output. A reader that has left, as `head` does, is no error.
+pub fn out(text: &str) -> Result<()> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::io("write", Path::new("the report"), cause))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn notice(label: &str, text: &str) {
+    // If standard error is gone, there is nowhere left to say so.
+    writeln!(io::stderr(), "{label}: {}", plain(text)).ok();
+}
+
+/// Names and headers come from users, and must not steer the terminal.
+fn plain(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
+}
+
+pub fn error(error: &Error) {
+    notice("error", &error.to_string());
+    error.help().inspect(|help| notice("help", help));
+}
+
+pub fn fallback_notice(engine: &Engine) {
+    if let Some(reason) = engine.fallback() {
+        notice("note", &format!("{reason}, so the kernels run on the CPU, in the emulator"));
+    }
+}
+
+/// The bar draws itself only on a terminal.
+pub fn with_progress_bar<R>(work: impl FnOnce(&dyn Fn(f64)) -> R) -> R {
+    const LENGTH: u64 = 1000;
+    let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%  {eta} left").expect("the template is valid");
+    let bar = ProgressBar::new(LENGTH).with_style(style);
+    let outcome = work(&|share| bar.set_position((share * LENGTH as f64) as u64));
+    bar.finish_and_clear();
+    outcome
+}
+
+/// "a.npy: 1797 x 64, f64, 898.5 KiB"
+fn headline(path: &Path, shape: &[usize], dtype: DType) -> String {
+    let bytes = size(shape.iter().product::<usize>() * dtype.size());
+    let shape = match shape {
+        [] => "a single number".into(),
+        [length] => format!("a vector of {length}"),
+        _ => format!("{} x {}", shape[0], shape[1]),
+    };
+    format!("{}: {shape}, {dtype}, {bytes}", plain(&path.to_string_lossy()))
+}
+
+pub fn info(path: &Path, file: &MatrixFile, as_json: bool) -> Result<()> {
+    let (shape, dtype) = (file.shape(), file.dtype());
+    let order = if file.header.fortran_order { "Fortran" } else { "C" };
+    let byte_order = if file.header.big_endian { "big" } else { "little" };
+    if as_json {
+        let bytes = dtype.bytes_of(shape);
+        return out(&json!({"shape": shape, "dtype": dtype, "bytes": bytes, "order": order, "byte_order": byte_order})
+            .to_string());
+    }
+    out(&format!("{}, {order} order, {byte_order}-endian", headline(path, shape, dtype)))
+}
+
+pub fn report(path: &Path, report: &Report, as_json: bool) -> Result<()> {
+    if as_json {
+        return out(&json!(report).to_string());
+    }
+    let outcome = if report.dry_run { " (dry run: not written)" } else { "" };
+    let device = format!("{} ({})", report.device, report.ptx);
+    out(&format!("{}{outcome}\n  device   {device}\n{}", headline(path, &report.shape, report.dtype), details(report)))
+}
+
+/// The indented lines of a report, from the tiles on.
+pub fn details(report: &Report) -> String {
+    let [up, down, held, budget, pinned] = [
+        report.bytes_uploaded,
+        report.bytes_downloaded,
+        report.peak_device_bytes,
+        report.device_budget_bytes,
+        report.peak_pinned_bytes,
+    ]
+    .map(size);
+    let mut lines = vec![
+        format!("  tiles    {}: {}", report.tiles, report.plan),
+        format!("  traffic  {up} up, {down} down"),
+        format!("  memory   {held} of a budget of {budget} on the device, {pinned} pinned for staging"),
+    ];
+    if !report.dry_run {
+        let whose = if report.emulated { " on the CPU, which says nothing about a GPU" } else { "" };
+        let busy =
+            Lane::ALL.map(|lane| format!("{lane} {:.0}%", 100.0 * report.busy_seconds.of(lane) / report.seconds));
+        lines.push(format!("  time     {:.3} s{whose}", report.seconds));
+        lines.push(format!("  busy     {}; limited by {}", busy.join(", "), report.limited_by));
+    }
+    lines.extend(report.verification.map(|check| match check.bound {
+        0.0 => format!("  checked  {} entries equal the CPU's", check.entries),
+        bound => format!(
+            "  checked  {} entries: largest error {:.1e}, bound {bound:.1e}",
+            check.entries, check.largest_error
+        ),
+    }));
+    lines.join("\n")
+}

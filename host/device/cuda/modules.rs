@@ -1,0 +1,123 @@
+//! Chooses the PTX, and has the driver compile each kernel when it is first used.
+
+use super::driver::{self, Checked};
+use crate::{Error, ErrorKind, Result};
+use cust::module::Module;
+use cust::sys::{self, CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, CUresult};
+use simt::launch::{Arch, Kernel};
+use std::collections::{HashMap, hash_map::Entry};
+use std::sync::{Mutex, PoisonError};
+
+const ENTRY: &str = ".visible .entry ";
+
+/// What a driver answers to PTX that is too new for it.
+const TOO_NEW: [CUresult; 3] = [
+    CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU,
+    CUresult::CUDA_ERROR_INVALID_PTX,
+    CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
+];
+
+fn ptx(arch: Arch) -> &'static str {
+    match arch {
+        Arch::Sm75 => include_str!(concat!(env!("OUT_DIR"), "/sm_75.ptx")),
+        Arch::Sm80 => include_str!(concat!(env!("OUT_DIR"), "/sm_80.ptx")),
+        Arch::Sm90a => include_str!(concat!(env!("OUT_DIR"), "/sm_90a.ptx")),
+    }
+}
+
+/// A module with this one entry, so that the driver compiles nothing that the job does not use.
+fn only_entry(ptx: &str, name: &str) -> Option<String> {
+    let mut parts = ptx.split(ENTRY);
+    let header = parts.next()?;
+    let entry = parts.find(|entry| entry.split('(').next() == Some(name))?;
+    Some([header, ENTRY, entry].concat())
+}
+
+/// The PTX that a chip of this compute capability can run, the best first.
+pub fn candidates(gpu: &str, capability: (usize, usize), forced: Option<Arch>) -> Result<Vec<Arch>> {
+    let runs = |arch: &Arch| match arch {
+        Arch::Sm75 => capability >= (7, 5),
+        Arch::Sm80 => capability >= (8, 0),
+        Arch::Sm90a => capability == (9, 0),
+    };
+    let wanted = Arch::ALL.into_iter().rev().filter(|&arch| forced.is_none_or(|forced| forced == arch));
+    let candidates: Vec<Arch> = wanted.filter(runs).collect();
+    if candidates.is_empty() {
+        let ((major, minor), arch) = (capability, forced.unwrap_or(Arch::Sm75));
+        let message = format!("{gpu} has compute capability {major}.{minor}, and cannot run kernels for {arch}");
+        return Err(Error::new(ErrorKind::Device, message));
+    }
+    Ok(candidates)
+}
+
+pub struct Modules {
+    pub arch: Arch,
+    /// Each with the address of its function's handle.
+    loaded: Mutex<HashMap<&'static str, (Module, usize)>>,
+}
+
+impl Modules {
+    /// The context must be current, here and in [`Self::function`].
+    pub fn first_that_loads(candidates: &[Arch]) -> Result<Self> {
+        let (&arch, older) = candidates.split_first().expect("there is a candidate");
+        let modules = Self { arch, loaded: Mutex::default() };
+        let probe = &kernels::copy::coalesced::COPY_COALESCED[2];
+        let Err(error) = modules.function(probe) else { return Ok(modules) };
+        match TOO_NEW.iter().any(|&code| code as u32 == driver::last_code()) {
+            true if !older.is_empty() => Self::first_that_loads(older),
+            true => Err(error.with_help("update the NVIDIA driver: release 450 is the oldest that works")),
+            false => Err(error),
+        }
+    }
+
+    pub fn function(&self, kernel: &'static Kernel) -> Result<sys::CUfunction> {
+        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        let (_, function) = match loaded.entry(kernel.name) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(self.compile(kernel)?),
+        };
+        Ok(*function as sys::CUfunction)
+    }
+
+    fn compile(&self, kernel: &Kernel) -> Result<(Module, usize)> {
+        let action = format!("load the {} kernel {}", self.arch, kernel.name);
+        let source = only_entry(ptx(self.arch), kernel.name).expect("a plan names only kernels that its PTX has");
+        let module = Module::from_ptx(source, &[]).or_cannot(&action)?;
+        let function = module.get_function(kernel.name).or_cannot(&action)?.to_raw();
+        // A kernel gets more than 48 KiB of shared memory only if it asks.
+        let (attribute, bytes) = (CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, kernel.shared_bytes as i32);
+        // SAFETY: the function belongs to a module that is loaded.
+        unsafe { sys::cuFuncSetAttribute(function, attribute, bytes) }.or_cannot(&action)?;
+        Ok((module, function as usize))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_chip_gets_the_ptx_that_it_can_run() {
+        use Arch::*;
+        let of = |capability, forced| candidates("a GPU", capability, forced).map_err(|error| error.to_string());
+        assert_eq!(of((7, 5), None), Ok(vec![Sm75]));
+        assert_eq!(of((8, 9), None), Ok(vec![Sm80, Sm75]));
+        assert_eq!(of((9, 0), None), Ok(vec![Sm90a, Sm80, Sm75]));
+        assert_eq!(of((12, 0), None), Ok(vec![Sm80, Sm75]));
+        assert_eq!(of((9, 0), Some(Sm75)), Ok(vec![Sm75]));
+        assert!(of((7, 0), None).unwrap_err().contains("7.0, and cannot run kernels for sm_75"));
+        assert!(of((8, 0), Some(Sm90a)).unwrap_err().contains("cannot run kernels for sm_90a"));
+    }
+
+    #[test]
+    fn a_module_holds_one_entry_and_only_where_its_arch_allows() {
+        let kernel = &kernels::product::tensor_cores::PRODUCT_TENSOR_CORES[0];
+        for arch in Arch::ALL {
+            let module = only_entry(ptx(arch), kernel.name);
+            assert_eq!(module.is_some(), arch >= Arch::Sm80);
+            assert!(
+                module.is_none_or(|text| text.matches(ENTRY).count() == 1 && text.contains(&format!(".target {arch}")))
+            );
+        }
+    }
+}

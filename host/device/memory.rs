@@ -1,0 +1,126 @@
+//! Owners of device memory and of pinned memory.
+
+use super::{Device, DeviceAddress};
+use crate::matrix::{PinnedAddress, Storage, result_bytes};
+use crate::{Element, Error, ErrorKind, Result, View, ViewMut, error::size};
+use memmap2::MmapMut;
+use rayon::prelude::*;
+use std::{fmt, marker::PhantomData, sync::Arc};
+
+const HUGE_PAGE: usize = 2 << 20;
+
+/// Tells devices apart for as long as they, or memory that they pinned, live.
+pub(crate) fn identity(device: &Arc<dyn Device>) -> usize {
+    Arc::as_ptr(device).addr()
+}
+
+/// One allocation on the device.
+pub struct DeviceMemory<'a> {
+    device: &'a dyn Device,
+    start: DeviceAddress,
+}
+
+impl<'a> DeviceMemory<'a> {
+    /// Its contents are undefined.
+    pub fn new(device: &'a dyn Device, bytes: usize) -> Result<Self> {
+        Ok(Self { device, start: device.allocate(bytes)? })
+    }
+
+    /// Its first byte.
+    pub fn start(&self) -> DeviceAddress {
+        self.start
+    }
+}
+
+impl Drop for DeviceMemory<'_> {
+    fn drop(&mut self) {
+        // SAFETY: this device allocated it, and whoever submits a command promises that its memory outlives it.
+        unsafe { self.device.free(self.start) }
+    }
+}
+
+/// Host pages that the operating system may not move, so that the device can reach them on its own.
+pub struct PinnedMemory {
+    device: Arc<dyn Device>,
+    pages: MmapMut,
+    start: PinnedAddress,
+}
+
+impl PinnedMemory {
+    /// Zeros. The pages are mapped and touched here and then registered, which is several times faster than having
+    /// the driver allocate them, and takes whole pages instead of the driver's larger blocks.
+    pub fn new(device: &Arc<dyn Device>, bytes: usize) -> Result<Self> {
+        let page = rustix::param::page_size();
+        let mut pages = MmapMut::map_anon(bytes.max(1).next_multiple_of(page)).map_err(|cause| {
+            Error::new(ErrorKind::Io, format!("cannot get {} of host memory: {cause}", size(bytes)))
+        })?;
+        // Only a hint: where it is refused, small pages do the same more slowly.
+        #[cfg(target_os = "linux")]
+        pages.advise(memmap2::Advice::HugePage).ok();
+        pages.par_chunks_mut(HUGE_PAGE).for_each(|chunk| chunk.iter_mut().step_by(page).for_each(|byte| *byte = 0));
+
+        let on_host = pages.as_mut_ptr() as usize;
+        // SAFETY: the pages are writable, and `drop` unpins them before they are unmapped.
+        let mapped = unsafe { device.pin(on_host..on_host + pages.len()) }?;
+        Ok(Self { device: device.clone(), pages, start: PinnedAddress { on_host, mapped, device: identity(device) } })
+    }
+
+    /// Its first byte.
+    pub fn start(&self) -> PinnedAddress {
+        self.start
+    }
+
+    /// Its size, in whole pages.
+    pub fn bytes(&self) -> usize {
+        self.pages.len()
+    }
+}
+
+impl Drop for PinnedMemory {
+    fn drop(&mut self) {
+        // SAFETY: this device pinned it, and whoever submits a command promises that its memory outlives it.
+        unsafe { self.device.unpin(self.start.on_host) }
+    }
+}
+
+/// A matrix in pinned host memory, from [`Engine::pinned`](crate::Engine::pinned). The device reads and writes it
+/// directly, with no staging.
+pub struct PinnedMatrix<T> {
+    memory: PinnedMemory,
+    shape: (usize, usize),
+    element: PhantomData<T>,
+}
+
+impl<T: Element> PinnedMatrix<T> {
+    pub(crate) fn zeros(device: &Arc<dyn Device>, shape: (usize, usize)) -> Result<Self> {
+        Ok(Self { memory: PinnedMemory::new(device, result_bytes(T::DTYPE, shape)?)?, shape, element: PhantomData })
+    }
+
+    /// The cells, row by row.
+    pub fn as_slice(&self) -> &[T] {
+        &bytemuck::cast_slice(&self.memory.pages)[..self.shape.0 * self.shape.1]
+    }
+
+    /// The cells, row by row.
+    pub fn as_mut_slice(&mut self) -> &mut [T] {
+        &mut bytemuck::cast_slice_mut(&mut self.memory.pages)[..self.shape.0 * self.shape.1]
+    }
+
+    /// The whole matrix, to read.
+    pub fn view(&self) -> View<'_> {
+        // SAFETY: the pages hold the matrix, and are borrowed with `self`.
+        unsafe { View::dense(Storage::Pinned(self.memory.start), T::DTYPE, self.shape) }
+    }
+
+    /// The whole matrix, to write.
+    pub fn view_mut(&mut self) -> ViewMut<'_> {
+        // SAFETY: `self` is borrowed exclusively for as long as the view lives.
+        unsafe { ViewMut::exclusive(self.view()) }
+    }
+}
+
+impl<T: Element> fmt::Debug for PinnedMatrix<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("PinnedMatrix").field(&self.view()).finish()
+    }
+}

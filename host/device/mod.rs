@@ -1,0 +1,167 @@
+//! The two devices, CUDA and the emulator, behind one trait.
+
+mod choice;
+mod cuda;
+mod emulator;
+mod memory;
+
+pub use choice::DeviceChoice;
+pub(crate) use choice::{Opened, open};
+pub(crate) use memory::identity;
+pub use memory::{DeviceMemory, PinnedMatrix, PinnedMemory};
+
+use crate::{Error, ErrorKind, Result, error::size, matrix::PinnedAddress};
+use simt::launch::{Arch, Kernel};
+use std::ops::Range;
+
+/// What is read off a device once.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Properties {
+    pub name: String,
+    pub emulated: bool,
+    /// The PTX in use.
+    pub arch: Arch,
+    pub memory_bytes: usize,
+    /// Allocations take a multiple of this.
+    pub granularity: usize,
+    pub shared_bytes_per_block: usize,
+    pub multiprocessors: usize,
+    /// The peak f32 rate of one multiprocessor, in operations a second.
+    pub multiprocessor_flops: f64,
+    /// How many times slower f64 is, without the tensor cores.
+    pub f64_slowdown: f64,
+    /// The limit of a 2D copy, in bytes.
+    pub longest_pitch: usize,
+}
+
+/// Something that holds memory, and runs copies and kernels on streams.
+pub trait Device: Send + Sync {
+    /// What it is, and its limits.
+    fn properties(&self) -> &Properties;
+
+    /// The device memory that nobody holds just now.
+    fn free_bytes(&self) -> Result<usize>;
+
+    /// Device memory, with undefined contents. [`DeviceMemory`] owns one of these.
+    fn allocate(&self, bytes: usize) -> Result<DeviceAddress>;
+
+    /// # Safety
+    /// This device allocated it, and no command in flight uses it.
+    unsafe fn free(&self, address: DeviceAddress);
+
+    /// Locks host pages in place, and gives the address at which kernels see them. [`PinnedMemory`] owns such pages.
+    ///
+    /// # Safety
+    /// The pages are writable, and stay mapped until they are unpinned.
+    unsafe fn pin(&self, pages: Range<usize>) -> Result<usize>;
+
+    /// # Safety
+    /// This device pinned pages that start here, and no command in flight uses them.
+    unsafe fn unpin(&self, start: usize);
+
+    /// Compiles a kernel now, so that its first launch does not hold up the others.
+    fn load(&self, kernel: &'static Kernel) -> Result<()>;
+
+    /// Three idle streams, whose clock starts now.
+    fn streams(&self) -> Result<Box<dyn Streams + '_>>;
+}
+
+/// Commands in one stream run in order; different streams overlap. Once this is dropped, nothing is in flight.
+pub trait Streams {
+    /// Queues a command on its stream. It starts when, in addition, each stream has finished its first `after[stream]`
+    /// commands, all of which have been submitted.
+    ///
+    /// # Safety
+    /// Its memory is valid, and nothing unordered writes what it reads or touches what it writes, until it is retired
+    /// or the streams are dropped. A kernel stays inside its matrices, and is free of races.
+    unsafe fn submit(&mut self, command: Command, after: [u64; 3]) -> Result<()>;
+
+    /// If the stream's oldest command has finished, forgets it and says when it ran, in seconds.
+    fn retire(&mut self, stream: Stream) -> Result<Option<Range<f64>>>;
+}
+
+/// One of the three streams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Stream {
+    Upload,
+    Compute,
+    Download,
+}
+
+/// An address in device memory, which the host cannot read.
+#[derive(Clone, Copy, Debug)]
+pub struct DeviceAddress(pub usize);
+
+impl DeviceAddress {
+    /// So many bytes further on.
+    pub fn plus(self, bytes: usize) -> Self {
+        Self(self.0 + bytes)
+    }
+}
+
+/// One side of a copy.
+#[derive(Clone, Copy, Debug)]
+pub struct Rows<Address> {
+    /// The first row.
+    pub start: Address,
+    /// From one row to the next, in bytes.
+    pub pitch: usize,
+}
+
+/// A copy of `rows` x `row_bytes` between pinned and device memory.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Copy2d {
+    pub host: Rows<PinnedAddress>,
+    pub device: Rows<DeviceAddress>,
+    pub rows: usize,
+    pub row_bytes: usize,
+}
+
+impl Copy2d {
+    /// Whether both sides are one run of bytes, to which no limit on the pitch applies.
+    fn is_flat(&self) -> bool {
+        self.rows == 1 || (self.host.pitch == self.row_bytes && self.device.pitch == self.row_bytes)
+    }
+}
+
+/// What a stream can do.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub enum Command {
+    Upload(Copy2d),
+    Download(Copy2d),
+    /// `words` are the arguments, as [`simt::launch::Parameter`] describes them.
+    Launch {
+        kernel: &'static Kernel,
+        grid: [usize; 2],
+        words: Vec<u64>,
+    },
+}
+
+impl Command {
+    fn stream(&self) -> Stream {
+        match self {
+            Self::Upload(_) => Stream::Upload,
+            Self::Launch { .. } => Stream::Compute,
+            Self::Download(_) => Stream::Download,
+        }
+    }
+}
+
+/// Each of a kernel's parameters, with its words.
+fn arguments<'a>(kernel: &Kernel, mut words: &'a [u64]) -> impl Iterator<Item = (simt::launch::Parameter, &'a [u64])> {
+    let expected: usize = kernel.parameters.iter().map(|parameter| parameter.words()).sum();
+    assert_eq!(words.len(), expected, "wrong arguments for {}", kernel.name);
+    kernel.parameters.iter().map(move |&parameter| (parameter, words.split_off(..parameter.words()).expect("counted")))
+}
+
+fn out_of_memory(needed: usize, free: usize) -> Error {
+    Error::new(
+        ErrorKind::Budget,
+        format!("the job needs {} of device memory, and {} is free", size(needed), size(free)),
+    )
+    .with_help("give a smaller --device-memory, or none")
+}

@@ -1,0 +1,233 @@
+//! The library's front door: plans an operation, gives it memory, and runs it.
+
+use crate::device::{self, Device, DeviceMemory, Opened, PinnedMemory};
+use crate::ops::{Job, Operation};
+use crate::plan::{After, Outline, Step, Waits};
+use crate::run::{self, Addresses, StagingThreads, Timeline};
+use crate::{Builder, BusySeconds, Element, Error, ErrorKind, PinnedMatrix, Report, Result, Route, View, ViewMut};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+/// The longest job that the emulator is given without being asked for by name.
+const LONGEST_EMULATION_SECONDS: f64 = 60.0;
+
+/// A device, its budgets, and the threads and pinned memory that feed it.
+///
+/// Calls return when the result is whole. Several threads may share an engine; their jobs take turns, so that the
+/// budgets hold. After an error, an output in memory may be partly written.
+pub struct Engine {
+    settings: Builder,
+    device: Arc<dyn Device>,
+    fallback: Option<&'static str>,
+    threads: StagingThreads,
+    /// Kept between jobs, because pinning is slow. Whoever holds the lock is the one job that runs.
+    ring: Mutex<Option<PinnedMemory>>,
+}
+
+/// A job that has passed every check that can be made without running it.
+pub(crate) struct Prepared<'a> {
+    job: Job<'a>,
+    outline: Outline,
+    forecast: Report,
+    began: Instant,
+}
+
+impl Engine {
+    /// The default settings, to change and [`open`](Builder::open).
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    pub(crate) fn open(settings: Builder) -> Result<Self> {
+        Self::on(device::open(settings.device, settings.forced_ptx()?, settings.overrides.seed)?, settings)
+    }
+
+    /// Another engine on the same device, which can reach the same pinned matrices.
+    pub(crate) fn with_settings(&self, settings: Builder) -> Result<Self> {
+        Self::on(Opened { device: self.device.clone(), fallback: self.fallback }, settings)
+    }
+
+    fn on(Opened { device, fallback }: Opened, settings: Builder) -> Result<Self> {
+        Ok(Self { settings, device, fallback, threads: StagingThreads::new()?, ring: Mutex::new(None) })
+    }
+
+    /// The GPU's name, or "emulator".
+    pub fn device_name(&self) -> &str {
+        &self.device.properties().name
+    }
+
+    /// Whether kernels run on the CPU.
+    pub fn is_emulated(&self) -> bool {
+        self.device.properties().emulated
+    }
+
+    /// A matrix of zeros in pinned memory. It is the caller's, and does not count towards the pinned budget.
+    pub fn pinned<T: Element>(&self, rows: usize, cols: usize) -> Result<PinnedMatrix<T>> {
+        PinnedMatrix::zeros(&self.device, (rows, cols))
+    }
+
+    /// `output = inputᵀ`, bit for bit, for any element type.
+    ///
+    /// ```
+    /// use tiled::{Engine, View, ViewMut};
+    ///
+    /// let mut turned = [0; 6];
+    /// let engine = Engine::builder().open()?;
+    /// engine.transpose(View::new(&[1, 2, 3, 4, 5, 6], 2, 3)?, ViewMut::new(&mut turned, 3, 2)?)?;
+    /// assert_eq!(turned, [1, 4, 2, 5, 3, 6]);
+    /// # Ok::<(), tiled::Error>(())
+    /// ```
+    pub fn transpose<'a>(&self, input: impl Into<View<'a>>, output: impl Into<ViewMut<'a>>) -> Result<Report> {
+        self.perform(Operation::Transpose(input.into()), output.into())
+    }
+
+    /// `output = a · b`, with all three f32 or all three f64. To transpose a factor, pass its [`t`](View::t).
+    ///
+    /// ```no_run
+    /// use tiled::{DType, Engine, MatrixFile, OutputFile};
+    ///
+    /// let gpu = Engine::builder().device_memory(4 << 30).open()?;
+    /// let (samples, weights) = (MatrixFile::open("samples.npy")?, MatrixFile::open("weights.npy")?);
+    /// let mut scores = OutputFile::create("scores.npy", DType::F32, samples.shape()[0], weights.shape()[0])?;
+    /// gpu.matmul(samples.view(), weights.view().t(), scores.view_mut())?;
+    /// scores.commit()?;
+    /// # Ok::<(), tiled::Error>(())
+    /// ```
+    pub fn matmul<'a>(
+        &self,
+        a: impl Into<View<'a>>,
+        b: impl Into<View<'a>>,
+        output: impl Into<ViewMut<'a>>,
+    ) -> Result<Report> {
+        self.perform(Operation::Matmul(a.into(), b.into()), output.into())
+    }
+
+    /// Fills an f32 or f64 matrix with standard normal numbers. They depend on the seed and the shape alone.
+    ///
+    /// ```
+    /// let engine = tiled::Engine::builder().open()?;
+    /// let mut noise = engine.pinned::<f32>(100, 100)?;
+    /// engine.random(7, noise.view_mut())?;
+    /// assert!(noise.as_slice().iter().sum::<f32>().abs() < 500.0);
+    /// # Ok::<(), tiled::Error>(())
+    /// ```
+    pub fn random<'a>(&self, seed: u64, output: impl Into<ViewMut<'a>>) -> Result<Report> {
+        self.perform(Operation::Random { seed }, output.into())
+    }
+
+    #[doc(hidden)]
+    pub fn device(&self) -> &Arc<dyn Device> {
+        &self.device
+    }
+
+    /// Why the emulator is standing in for a GPU, if it is.
+    pub(crate) fn fallback(&self) -> Option<&'static str> {
+        self.fallback
+    }
+
+    fn perform<'a>(&self, operation: Operation<'a>, output: ViewMut<'a>) -> Result<Report> {
+        self.run(self.prepare(operation, output)?, &|_| {})
+    }
+
+    pub(crate) fn prepare<'a>(&self, operation: Operation<'a>, output: ViewMut<'a>) -> Result<Prepared<'a>> {
+        let (began, properties) = (Instant::now(), self.device.properties());
+        let (device_budget_bytes, machine) = self.settings.machine(&*self.device)?;
+        let ((rows, cols), dtype) = (output.view().shape(), output.view().dtype());
+        let job = Job::new(operation, output, &machine, device::identity(&self.device))?;
+        let outline = job.plan.outline();
+        self.refuse_long_emulation(&outline)?;
+
+        let forecast = Report {
+            device: properties.name.clone(),
+            emulated: properties.emulated,
+            ptx: properties.arch.to_string(),
+            dry_run: self.settings.dry_run,
+            shape: vec![rows, cols],
+            dtype,
+            seconds: 0.0,
+            route: if machine.zero_copy { Route::ZeroCopy } else { Route::Copy },
+            tiles: outline.tiles,
+            plan: outline.summary.clone(),
+            bytes_uploaded: outline.bytes_uploaded,
+            bytes_downloaded: outline.bytes_downloaded,
+            device_budget_bytes,
+            peak_device_bytes: outline.device_bytes.next_multiple_of(machine.granularity),
+            peak_pinned_bytes: outline.ring_bytes.next_multiple_of(machine.host_page),
+            busy_seconds: BusySeconds::default(),
+            limited_by: outline.bottleneck,
+            verification: None,
+            timeline: Vec::new(),
+        };
+        Ok(Prepared { job, outline, forecast, began })
+    }
+
+    fn refuse_long_emulation(&self, outline: &Outline) -> Result<()> {
+        let seconds = outline.emulator_seconds / simt::launch::emulator_threads() as f64;
+        match self.fallback {
+            Some(reason) if seconds > LONGEST_EMULATION_SECONDS && !self.settings.dry_run => {
+                let estimate = indicatif::HumanDuration(Duration::from_secs(seconds.min(1e12) as u64));
+                let message = format!("{reason}, and the emulator would take about {estimate} for this job");
+                Err(Error::new(ErrorKind::Budget, message).with_help("to run it all the same, add --device emulator"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// `on_progress` is told the share of the job that is done.
+    pub(crate) fn run(&self, prepared: Prepared, on_progress: &dyn Fn(f64)) -> Result<Report> {
+        // SAFETY: these are all the waits.
+        unsafe { self.run_with_waits(prepared, on_progress, Waits::before) }
+    }
+
+    /// # Safety
+    /// `derive` leaves out no wait that involves the host's threads, or any at all on a GPU.
+    pub(crate) unsafe fn run_with_waits(
+        &self,
+        Prepared { job, outline, forecast, began }: Prepared,
+        on_progress: &dyn Fn(f64),
+        derive: impl FnMut(&mut Waits, &Step) -> After,
+    ) -> Result<Report> {
+        if self.settings.dry_run {
+            return Ok(forecast);
+        }
+        let mut ring = self.ring.lock().unwrap_or_else(PoisonError::into_inner);
+        outline.kernels.iter().try_for_each(|kernel| self.device.load(kernel))?;
+        if ring.as_ref().map_or(0, PinnedMemory::bytes) < outline.ring_bytes {
+            *ring = None; // First, or both would be pinned at once.
+            *ring = Some(PinnedMemory::new(&self.device, outline.ring_bytes)?);
+        }
+        let needed = Some(outline.device_bytes).filter(|&bytes| bytes > 0);
+        let memory = needed.map(|bytes| DeviceMemory::new(&*self.device, bytes)).transpose()?;
+        let addresses = Addresses {
+            device: memory.as_ref().map(|memory| (memory.start(), outline.device_bytes)),
+            ring: ring.as_ref().map(|ring| (ring.start(), ring.bytes())),
+            operands: &job.operands,
+        };
+
+        let traffic = (outline.bytes_uploaded + outline.bytes_downloaded).max(1);
+        let tell = |bytes: usize| on_progress(bytes as f64 / traffic as f64);
+        let mut timeline = Timeline::new(self.settings.trace, &tell);
+        // SAFETY: the job's plan was made for its operands, of which the last came from a `ViewMut`. The memory is
+        // what the outline asks for, and outlives the call. The caller promises the waits.
+        unsafe { run::run(&*self.device, &self.threads, &addresses, &*job.plan, derive, &mut timeline) }?;
+        drop(memory);
+
+        Ok(Report {
+            seconds: began.elapsed().as_secs_f64(),
+            bytes_uploaded: timeline.bytes_uploaded,
+            bytes_downloaded: timeline.bytes_downloaded,
+            peak_pinned_bytes: ring.as_ref().map_or(0, PinnedMemory::bytes),
+            busy_seconds: BusySeconds::new(timeline.busy),
+            limited_by: timeline.busy.busiest(),
+            timeline: timeline.spans.unwrap_or_default(),
+            verification: self.settings.verify.then(|| job.verify()).transpose()?,
+            ..forecast
+        })
+    }
+}
+
+impl std::fmt::Debug for Engine {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Engine").field("device", &self.device_name()).field("settings", &self.settings).finish()
+    }
+}

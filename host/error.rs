@@ -1,0 +1,70 @@
+//! The one error type.
+
+use std::{fmt, io, path::Path};
+
+/// The result of anything in this crate that can fail.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// What went wrong, with the way out where there is one.
+#[derive(Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    help: Option<String>,
+}
+
+/// The broad cause of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A file is not a matrix that can be read, or an element type or a setting is not supported.
+    Input,
+    /// The shapes do not fit together.
+    Shape,
+    /// The job does not fit in a budget, or would take the emulator too long.
+    Budget,
+    /// The operating system refused a read, a write or memory.
+    Io,
+    /// The device or its driver failed, or is not there.
+    Device,
+    /// The result differs from the CPU's by more than the bound.
+    Verification,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), help: None }
+    }
+
+    /// "cannot `verb` `path`: `cause`"
+    pub(crate) fn io(verb: &str, path: &Path, cause: impl Into<io::Error>) -> Self {
+        Self::new(ErrorKind::Io, format!("cannot {verb} {}: {}", path.display(), cause.into()))
+    }
+
+    pub(crate) fn with_help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+
+    /// The broad cause.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// What to do about it, in the terms of the `tiled` command.
+    pub fn help(&self) -> Option<&str> {
+        self.help.as_deref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// A count of bytes as people read it: "1.5 GiB".
+pub(crate) fn size(bytes: usize) -> String {
+    bytesize::ByteSize(bytes as u64).to_string()
+}

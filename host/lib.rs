@@ -1,0 +1,51 @@
+//! Transposes and multiplies matrices that are larger than the GPU's memory.
+//!
+//! An [`Engine`] cuts its operands into tiles and streams them through the device, within a budget. An operand is a
+//! [`View`] of a slice, an `ndarray` array, a [`PinnedMatrix`] or a [`MatrixFile`]. Without a GPU, the same kernels run
+//! on an emulator.
+//!
+//! ```
+//! use ndarray::{Array2, array};
+//!
+//! let gpu = tiled::Engine::builder().device_memory(64 << 20).open()?;
+//! let samples = array![[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]];
+//! let mut gram = Array2::<f64>::zeros((2, 2));
+//! let report = gpu.matmul(samples.t(), samples.view(), gram.view_mut())?;
+//!
+//! assert_eq!(gram, array![[35.0, 44.0], [44.0, 56.0]]);
+//! assert!(report.peak_device_bytes <= 64 << 20);
+//! # Ok::<(), tiled::Error>(())
+//! ```
+
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("tiled keeps sizes and offsets in usize, which must have 64 bits");
+
+mod cli;
+mod device;
+mod engine;
+mod error;
+mod matrix;
+mod ops;
+mod plan;
+mod report;
+mod run;
+mod settings;
+
+pub use device::{DeviceChoice, PinnedMatrix};
+pub use engine::Engine;
+pub use error::{Error, ErrorKind, Result};
+pub use matrix::{DType, Element, MatrixFile, OutputFile, View, ViewMut};
+pub use plan::{Lane, Route};
+pub use report::{BusySeconds, Report, Verification};
+pub use run::Span;
+pub use settings::Builder;
+
+/// For this package's own binary, tests and benchmarks. None of it is promised to stay.
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::cli::run_command;
+    pub use crate::device::{
+        Command, Copy2d, Device, DeviceAddress, DeviceMemory, PinnedMemory, Rows, Stream, Streams,
+    };
+    pub use crate::settings::Overrides;
+}

@@ -1,0 +1,90 @@
+//! Element types.
+
+use std::fmt;
+
+macro_rules! dtypes {
+    ($($variant:ident = $name:literal, $numpy:literal, $bytes:literal;)*) => {
+        /// The type of a matrix's elements.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum DType {
+            $(#[doc = concat!("`", $name, "`")] $variant,)*
+        }
+
+        impl DType {
+            /// The size of one element, in bytes.
+            pub fn size(self) -> usize {
+                match self { $(Self::$variant => $bytes,)* }
+            }
+
+            fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            /// NumPy's code, without the byte order.
+            pub(crate) fn numpy_code(self) -> &'static str {
+                match self { $(Self::$variant => $numpy,)* }
+            }
+
+            pub(crate) fn from_numpy_code(code: &str) -> Option<Self> {
+                match code { $($numpy => Some(Self::$variant),)* _ => None }
+            }
+        }
+    };
+}
+
+dtypes! {
+    F64 = "f64", "f8", 8;
+    F32 = "f32", "f4", 4;
+    F16 = "f16", "f2", 2;
+    I64 = "i64", "i8", 8;
+    I32 = "i32", "i4", 4;
+    I16 = "i16", "i2", 2;
+    I8 = "i8", "i1", 1;
+    U64 = "u64", "u8", 8;
+    U32 = "u32", "u4", 4;
+    U16 = "u16", "u2", 2;
+    U8 = "u8", "u1", 1;
+    Bool = "bool", "b1", 1;
+}
+
+impl DType {
+    /// The bytes of an array of this shape, unless they are more than any file or allocation can hold.
+    pub(crate) fn bytes_of(self, shape: &[usize]) -> Option<usize> {
+        // Empty axes count as 1 here, so that no stride or offset can overflow either.
+        let extent = shape.iter().try_fold(self.size(), |bytes, &length| bytes.checked_mul(length.max(1)))?;
+        (extent < 1 << 62).then(|| if shape.contains(&0) { 0 } else { extent })
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl serde::Serialize for DType {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+mod sealed {
+    pub trait Sealed: bytemuck::Pod + Send + Sync {}
+}
+
+/// A Rust type that can be a matrix's element.
+pub trait Element: sealed::Sealed {
+    /// The same type, as a value.
+    const DTYPE: DType;
+}
+
+macro_rules! elements {
+    ($($type:ty = $variant:ident),*) => {$(
+        impl sealed::Sealed for $type {}
+        impl Element for $type {
+            const DTYPE: DType = DType::$variant;
+        }
+    )*};
+}
+elements!(f64 = F64, f32 = F32, i64 = I64, i32 = I32, i16 = I16, i8 = I8, u64 = U64, u32 = U32, u16 = U16, u8 = U8);

@@ -1,0 +1,170 @@
+//! A file that takes its name only when it is whole.
+
+use crate::{Error, Result};
+use rustix::fs::{Access, AtFlags, CWD};
+use std::fs::{self, File, Permissions};
+use std::os::{fd::AsRawFd, unix::fs::PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{io, mem};
+use tempfile::TempPath;
+
+const TEMPORARY_PREFIX: &str = ".tiled-";
+
+/// The temporary names in use, on file systems that cannot hold a file without a name.
+static UNFINISHED: Mutex<Vec<TempPath>> = Mutex::new(Vec::new());
+
+fn unfinished() -> MutexGuard<'static, Vec<TempPath>> {
+    UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// For a process that is about to exit without unwinding. From now on, no pending file is made or named.
+pub fn remove_unfinished_files() {
+    let mut names = unfinished();
+    names.clear();
+    mem::forget(names);
+}
+
+#[derive(Debug)]
+pub struct PendingFile {
+    file: File,
+    /// As the user gave it, for messages.
+    path: PathBuf,
+    /// With symbolic links followed, so that a link stays one.
+    target: PathBuf,
+    temporary_name: Option<PathBuf>,
+}
+
+impl PendingFile {
+    /// Fails now, not after the work, if the name cannot be taken.
+    pub fn create(path: &Path) -> Result<Self> {
+        Self::create_with(path, open_unnamed).map_err(|cause| Error::io("write", path, cause))
+    }
+
+    fn create_with(path: &Path, open_unnamed: fn(&Path) -> Option<File>) -> io::Result<Self> {
+        let (target, permissions) = resolve(path)?;
+        let (file, temporary_name) = match open_unnamed(folder_of(&target)) {
+            Some(file) => (file, None),
+            None => open_named(folder_of(&target)).map(|(file, name)| (file, Some(name)))?,
+        };
+        let pending = Self { file, path: path.into(), target, temporary_name };
+        permissions.map_or(Ok(()), |permissions| pending.file.set_permissions(permissions))?;
+        Ok(pending)
+    }
+
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// Where the file will be.
+    pub fn target(&self) -> &Path {
+        &self.target
+    }
+
+    pub fn commit(self) -> Result<()> {
+        let _no_exit_meanwhile = unfinished();
+        let renamed = match &self.temporary_name {
+            Some(name) => fs::rename(name, &self.target),
+            None => self.link_and_rename(),
+        };
+        renamed.map_err(|cause| Error::io("write", &self.path, cause))
+    }
+
+    /// A link cannot replace a file, but a rename can.
+    fn link_and_rename(&self) -> io::Result<()> {
+        let link =
+            |name: &Path| Ok(rustix::fs::linkat(CWD, proc_path(&self.file), CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+        let named = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).make_in(folder_of(&self.target), link)?;
+        named.persist(&self.target).map_err(|failure| failure.error)
+    }
+}
+
+impl Drop for PendingFile {
+    fn drop(&mut self) {
+        if let Some(name) = &self.temporary_name {
+            unfinished().retain(|other| **other != **name);
+        }
+    }
+}
+
+/// The path that will be replaced or made, and the permissions of the file that is there.
+fn resolve(path: &Path) -> io::Result<(PathBuf, Option<Permissions>)> {
+    match fs::metadata(path) {
+        Ok(old) if old.is_file() => {
+            rustix::fs::access(path, Access::WRITE_OK)?;
+            Ok((path.canonicalize()?, Some(old.permissions())))
+        }
+        Ok(old) => Err(io::Error::other(if old.is_dir() { "it is a folder" } else { "it is a pipe or a device" })),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+            if let Ok(link) = fs::read_link(path) {
+                return resolve(&folder_of(path).join(link));
+            }
+            let name =
+                path.file_name().filter(|name| path.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes()));
+            Ok((folder_of(path).canonicalize()?.join(name.ok_or(cause)?), None))
+        }
+        Err(cause) => Err(cause),
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn proc_path(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+/// A file without a name, of which not even `kill -9` leaves anything. Not every file system has them.
+#[cfg(target_os = "linux")]
+fn open_unnamed(folder: &Path) -> Option<File> {
+    use rustix::fs::OFlags;
+    let file = rustix::fs::open(folder, OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC, 0o666.into()).ok()?.into();
+    proc_path(&file).exists().then_some(file)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn open_unnamed(_: &Path) -> Option<File> {
+    None
+}
+
+fn open_named(folder: &Path) -> io::Result<(File, PathBuf)> {
+    let mut names = unfinished();
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(TEMPORARY_PREFIX).permissions(Permissions::from_mode(0o666));
+    let (file, name) = builder.tempfile_in(folder)?.into_parts();
+    let path = name.to_path_buf();
+    names.push(name);
+    Ok((file, path))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::Write;
+
+    #[test]
+    fn with_or_without_unnamed_files_only_a_commit_leaves_a_trace() {
+        for opener in [open_unnamed, |_: &Path| None] {
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join("out");
+            fs::write(&path, "old").unwrap();
+            fs::set_permissions(&path, Permissions::from_mode(0o640)).unwrap();
+
+            for (commit, expected) in [(false, "old"), (true, "new")] {
+                let pending = PendingFile::create_with(&path, opener).unwrap();
+                pending.file().write_all(b"new").unwrap();
+                assert_eq!(fs::read_to_string(&path).unwrap(), "old");
+                if commit {
+                    pending.commit().unwrap()
+                } else {
+                    drop(pending)
+                }
+
+                assert_eq!(fs::read_to_string(&path).unwrap(), expected);
+                assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+                assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o640);
+            }
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Rectangles of cells, and ways to cut them up.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rect {
+    pub top: usize,
+    pub left: usize,
+    pub rows: usize,
+    pub cols: usize,
+}
+
+impl Rect {
+    pub fn whole((rows, cols): (usize, usize)) -> Self {
+        Self { top: 0, left: 0, rows, cols }
+    }
+
+    pub fn shape(self) -> (usize, usize) {
+        (self.rows, self.cols)
+    }
+
+    pub fn cells(self) -> usize {
+        self.rows * self.cols
+    }
+
+    pub fn transposed_if(self, flip: bool) -> Self {
+        if flip { Self { top: self.left, left: self.top, rows: self.cols, cols: self.rows } } else { self }
+    }
+
+    /// Where a part of this rectangle lies, if `part` is counted from this one's corner.
+    pub fn place(self, part: Self) -> Self {
+        Self { top: self.top + part.top, left: self.left + part.left, ..part }
+    }
+
+    /// Tiles of at most this shape, row by row, counted from this rectangle's corner.
+    pub fn tiles(self, (rows, cols): (usize, usize)) -> impl Iterator<Item = Self> {
+        let height = if self.cols == 0 { 0 } else { self.rows };
+        (0..height).step_by(rows.max(1)).flat_map(move |top| {
+            let rows = rows.min(self.rows - top);
+            (0..self.cols).step_by(cols).map(move |left| Self { top, left, rows, cols: cols.min(self.cols - left) })
+        })
+    }
+
+    /// The shape of [`Self::pieces`].
+    pub fn piece_shape(self, most_cells: usize) -> (usize, usize) {
+        ((most_cells / self.cols.max(1)).clamp(1, self.rows.max(1)), most_cells.min(self.cols).max(1))
+    }
+
+    /// Runs of whole rows, or parts of one row where a row is too long. If the rectangle is stored densely, each piece
+    /// is contiguous, and follows the one before.
+    pub fn pieces(self, most_cells: usize) -> impl Iterator<Item = Self> {
+        self.tiles(self.piece_shape(most_cells))
+    }
+}

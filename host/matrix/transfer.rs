@@ -1,0 +1,82 @@
+//! Copies between a view and a dense buffer.
+
+use super::{Element, Rect, Storage, View};
+use crate::{Error, ErrorKind, Result};
+use ndarray::ArrayView2;
+
+impl View<'_> {
+    /// A copy of the cells, row by row. Fails unless `T` is the element type.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        if T::DTYPE != self.dtype() {
+            let message = format!("{} holds {}, not {}", self.describe("the matrix"), self.dtype(), T::DTYPE);
+            return Err(Error::new(ErrorKind::Input, message));
+        }
+        self.to_vec_of_same_size()
+    }
+
+    /// The cells' bits, row by row, as any type of their size.
+    pub(crate) fn to_vec_of_same_size<T: Element>(self) -> Result<Vec<T>> {
+        let (stored, flipped) = self.as_stored();
+        let mut cells = vec![T::zeroed(); Rect::whole(self.shape()).cells()];
+        stored.read_into(bytemuck::cast_slice_mut(&mut cells))?;
+        if flipped {
+            let array = ArrayView2::from_shape(stored.shape(), &cells).expect("the vector has this shape");
+            return Ok(array.t().iter().copied().collect());
+        }
+        Ok(cells)
+    }
+
+    /// Fills `buffer` with the cells, row by row.
+    pub(crate) fn read_into(self, buffer: &mut [u8]) -> Result<()> {
+        let (length, offsets) = self.runs(buffer.len());
+        let mut runs = offsets.zip(buffer.chunks_exact_mut(length));
+        match self.storage {
+            Storage::File(file, start) => runs.try_for_each(|(offset, run)| file.read(start + offset as usize, run)),
+            _ => {
+                let start = self.address();
+                // SAFETY: each run is cells of this view, which its borrow keeps alive and unchanged.
+                runs.for_each(|(offset, run)| unsafe { start.offset(offset).copy_to(run.as_mut_ptr(), length) });
+                Ok(())
+            }
+        }
+    }
+
+    /// Sets the cells from `buffer`, row by row.
+    ///
+    /// # Safety
+    /// This is part of a `ViewMut`, and nothing else uses these cells meanwhile.
+    pub(crate) unsafe fn write_from(self, buffer: &[u8]) -> Result<()> {
+        let (length, offsets) = self.runs(buffer.len());
+        let mut runs = offsets.zip(buffer.chunks_exact(length));
+        match self.storage {
+            Storage::File(file, start) => runs.try_for_each(|(offset, run)| file.write(start + offset as usize, run)),
+            _ => {
+                let start = self.address();
+                // SAFETY: each run is cells of this view, and the caller promises the right to write them.
+                runs.for_each(|(offset, run)| unsafe { start.offset(offset).copy_from(run.as_ptr(), length) });
+                Ok(())
+            }
+        }
+    }
+
+    /// The cells as runs of adjacent bytes: the length of a run, and where each starts.
+    fn runs(self, buffer_bytes: usize) -> (usize, impl Iterator<Item = isize>) {
+        let (whole, width, (down, across)) = (Rect::whole(self.shape()), self.dtype().size(), self.strides);
+        assert_eq!(buffer_bytes, whole.cells() * width, "the buffer has the view's size");
+        let run = match (down, across) {
+            (down, 1) if down == whole.cols as isize => whole.shape(),
+            (_, 1) => (1, whole.cols),
+            _ => (1, 1),
+        };
+        let start = move |run: Rect| (run.top as isize * down + run.left as isize * across) * width as isize;
+        ((run.0 * run.1 * width).max(1), whole.tiles(run).map(start))
+    }
+
+    fn address(self) -> *mut u8 {
+        match self.storage {
+            Storage::Pageable(address) => address as *mut u8,
+            Storage::Pinned(address) => address.on_host as *mut u8,
+            Storage::File(..) | Storage::Unwritten => unreachable!("this view is not in memory"),
+        }
+    }
+}

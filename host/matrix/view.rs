@@ -1,0 +1,223 @@
+//! Strided views of a matrix, wherever on the host it lives.
+
+use super::{DType, Element, Rect, file::OpenFile};
+use crate::{Error, ErrorKind, Result};
+use ndarray::{ArrayView2, ArrayViewMut2};
+use std::ops::{Bound, Range, RangeBounds};
+use std::{fmt, marker::PhantomData};
+
+/// An address in pinned memory. Only pinning makes one, so an asynchronous copy cannot be given pageable memory.
+#[derive(Clone, Copy, Debug)]
+pub struct PinnedAddress {
+    pub(crate) on_host: usize,
+    /// The same byte, as kernels address it.
+    pub(crate) mapped: usize,
+    /// The device that pinned it. To any other, the memory is pageable.
+    pub(crate) device: usize,
+}
+
+impl PinnedAddress {
+    pub(crate) fn plus(self, bytes: usize) -> Self {
+        Self { on_host: self.on_host + bytes, mapped: self.mapped + bytes, ..self }
+    }
+}
+
+/// Where a view's first cell is.
+#[derive(Clone, Copy)]
+pub(crate) enum Storage<'a> {
+    Pageable(usize),
+    Pinned(PinnedAddress),
+    File(&'a OpenFile, usize),
+    /// The output of a dry run, planned as a file.
+    Unwritten,
+}
+
+/// A matrix to read: in a slice, an `ndarray` array, pinned memory or a file.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub(crate) storage: Storage<'a>,
+    dtype: DType,
+    shape: (usize, usize),
+    /// In elements, from one row to the next and from one column to the next.
+    pub(crate) strides: (isize, isize),
+}
+
+impl<'a> View<'a> {
+    /// A matrix stored row by row. Fails unless the slice has exactly its cells.
+    pub fn new<T: Element>(cells: &'a [T], rows: usize, cols: usize) -> Result<Self> {
+        let array = ArrayView2::from_shape((rows, cols), cells).ok().filter(|array| array.len() == cells.len());
+        array.map(Self::from).ok_or_else(|| wrong_length(cells.len(), rows, cols))
+    }
+
+    /// # Safety
+    /// If `storage` is in memory, it holds the whole matrix, row by row, and nothing else writes it during `'a`.
+    pub(crate) unsafe fn dense(storage: Storage<'a>, dtype: DType, shape: (usize, usize)) -> Self {
+        Self { storage, dtype, shape, strides: (shape.1 as isize, 1) }
+    }
+
+    /// The rows and the columns.
+    pub fn shape(&self) -> (usize, usize) {
+        self.shape
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The transpose. Nothing is moved.
+    pub fn t(self) -> Self {
+        Self { shape: (self.shape.1, self.shape.0), strides: (self.strides.1, self.strides.0), ..self }
+    }
+
+    /// These rows and columns. Nothing is moved.
+    ///
+    /// # Panics
+    /// If a range reaches outside the matrix, as slicing does.
+    #[track_caller]
+    pub fn slice(self, rows: impl RangeBounds<usize>, cols: impl RangeBounds<usize>) -> Self {
+        let (rows, cols) = (within(rows, self.shape.0), within(cols, self.shape.1));
+        self.part(Rect { top: rows.start, left: cols.start, rows: rows.len(), cols: cols.len() })
+    }
+
+    pub(crate) fn part(self, rect: Rect) -> Self {
+        assert!(rect.top + rect.rows <= self.shape.0 && rect.left + rect.cols <= self.shape.1, "{rect:?} is outside");
+        let cells = rect.top as isize * self.strides.0 + rect.left as isize * self.strides.1;
+        let bytes = cells * self.dtype.size() as isize;
+        let storage = match self.storage {
+            Storage::Pageable(address) => Storage::Pageable(address.wrapping_add_signed(bytes)),
+            // Only an `ndarray` view can run backwards.
+            Storage::Pinned(address) => Storage::Pinned(address.plus(bytes as usize)),
+            Storage::File(file, offset) => Storage::File(file, offset + bytes as usize),
+            Storage::Unwritten => Storage::Unwritten,
+        };
+        Self { storage, shape: rect.shape(), ..self }
+    }
+
+    pub(crate) fn transposed_if(self, flip: bool) -> Self {
+        if flip { self.t() } else { self }
+    }
+
+    /// The view or its transpose, whichever has its rows along the storage; and whether it is the transpose.
+    pub(crate) fn as_stored(self) -> (Self, bool) {
+        let flip = match (self.shape, self.strides) {
+            ((1, 1), _) => false,
+            // A vector is one row if its cells are adjacent, and else one column.
+            ((1, _), (_, step)) => step != 1,
+            ((_, 1), (step, _)) => step == 1,
+            (_, (down, across)) => across != 1 && down.abs() < across.abs(),
+        };
+        let mut stored = self.transposed_if(flip);
+        if stored.shape.0 == 1 {
+            stored.strides.0 = stored.shape.1 as isize;
+        }
+        if stored.shape.1 == 1 {
+            stored.strides.1 = 1;
+        }
+        (stored, flip)
+    }
+
+    /// For messages: the file's name, or else `name`, and the shape.
+    pub(crate) fn describe(&self, name: &str) -> String {
+        let (rows, cols) = self.shape;
+        match self.storage {
+            Storage::File(file, _) => format!("{} ({rows} x {cols})", file.path.display()),
+            _ => format!("{name} ({rows} x {cols})"),
+        }
+    }
+}
+
+/// A matrix to write: in a slice, an `ndarray` array, pinned memory or a new file.
+#[derive(Debug)]
+pub struct ViewMut<'a> {
+    view: View<'a>,
+    exclusive: PhantomData<&'a mut ()>,
+}
+
+impl<'a> ViewMut<'a> {
+    /// A matrix stored row by row. Fails unless the slice has exactly its cells.
+    pub fn new<T: Element>(cells: &'a mut [T], rows: usize, cols: usize) -> Result<Self> {
+        let length = cells.len();
+        let array = ArrayViewMut2::from_shape((rows, cols), cells).ok().filter(|array| array.len() == length);
+        array.map(Self::from).ok_or_else(|| wrong_length(length, rows, cols))
+    }
+
+    /// # Safety
+    /// The view's cells are distinct, may be written, and nothing else uses them during `'a`.
+    pub(crate) unsafe fn exclusive(view: View<'a>) -> Self {
+        Self { view, exclusive: PhantomData }
+    }
+
+    /// Stands in for the output file in a dry run.
+    pub(crate) fn unwritten(dtype: DType, shape: (usize, usize)) -> Self {
+        // SAFETY: there is no memory behind it.
+        unsafe { Self::exclusive(View::dense(Storage::Unwritten, dtype, shape)) }
+    }
+
+    /// The same matrix, to read.
+    pub fn view(&self) -> View<'_> {
+        self.view
+    }
+
+    /// The transpose. Nothing is moved.
+    pub fn t(self) -> Self {
+        Self { view: self.view.t(), ..self }
+    }
+
+    /// These rows and columns. Nothing is moved.
+    ///
+    /// # Panics
+    /// If a range reaches outside the matrix, as slicing does.
+    #[track_caller]
+    pub fn slice(self, rows: impl RangeBounds<usize>, cols: impl RangeBounds<usize>) -> Self {
+        Self { view: self.view.slice(rows, cols), ..self }
+    }
+
+    /// Gives up the borrow's type, but not the right to write: whoever takes this view holds that.
+    pub(crate) fn into_view(self) -> View<'a> {
+        self.view
+    }
+}
+
+fn strided<'a, T: Element>(first: *const T, shape: (usize, usize), strides: &[isize]) -> View<'a> {
+    View { storage: Storage::Pageable(first as usize), dtype: T::DTYPE, shape, strides: (strides[0], strides[1]) }
+}
+
+impl<'a, T: Element> From<ArrayView2<'a, T>> for View<'a> {
+    fn from(array: ArrayView2<'a, T>) -> Self {
+        strided(array.as_ptr(), array.dim(), array.strides())
+    }
+}
+
+impl<'a, T: Element> From<ArrayViewMut2<'a, T>> for ViewMut<'a> {
+    fn from(mut array: ArrayViewMut2<'a, T>) -> Self {
+        // SAFETY: `ndarray` promises the same of a mutable view, and this one is consumed.
+        unsafe { Self::exclusive(strided(array.as_mut_ptr(), array.dim(), array.strides())) }
+    }
+}
+
+impl fmt::Debug for View<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} of {}", self.describe("View"), self.dtype)
+    }
+}
+
+fn wrong_length(length: usize, rows: usize, cols: usize) -> Error {
+    Error::new(ErrorKind::Shape, format!("a slice of {length} elements is not a {rows} x {cols} matrix"))
+}
+
+#[track_caller]
+fn within(range: impl RangeBounds<usize>, length: usize) -> Range<usize> {
+    let start = match range.start_bound() {
+        Bound::Included(&first) => first,
+        Bound::Excluded(&before) => before.saturating_add(1),
+        Bound::Unbounded => 0,
+    };
+    let end = match range.end_bound() {
+        Bound::Included(&last) => last.saturating_add(1),
+        Bound::Excluded(&end) => end,
+        Bound::Unbounded => length,
+    };
+    assert!(start <= end && end <= length, "the range {start}..{end} is outside 0..{length}");
+    start..end
+}

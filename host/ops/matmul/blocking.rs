@@ -1,0 +1,124 @@
+//! One way to cut a product up, and the device memory that it takes.
+
+use super::kernel::ProductKernel;
+use crate::ops::transpose;
+use crate::plan::{Layout, Machine, Operand, Slots};
+use simt::{launch::Kernel, shared::WORD_BYTES};
+
+pub struct Problem {
+    pub machine: Machine,
+    /// A, B and the result, as they are stored.
+    pub operands: [Operand; 3],
+    /// Whether a factor is stored with the depth along its rows.
+    pub turned: [bool; 2],
+    /// The result's rows and columns.
+    pub length: [usize; 2],
+    pub depth: usize,
+}
+
+impl Problem {
+    pub fn new(machine: &Machine, operands: [Operand; 3], turned: [bool; 2]) -> Self {
+        let depth = if turned[0] { operands[0].shape.1 } else { operands[0].shape.0 };
+        Self { machine: machine.clone(), operands, turned, length: operands[2].shape.into(), depth }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.length.contains(&0)
+    }
+
+    pub fn width(&self) -> usize {
+        self.operands[2].width
+    }
+
+    pub fn packer(&self, side: usize) -> &'static Kernel {
+        transpose::mover(&self.machine, self.turned[side], self.width())
+    }
+
+    pub fn summer(&self) -> &'static Kernel {
+        self.machine.kernel(&kernels::product::sum_slices::SUM_SLICES, self.width())
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Blocking {
+    /// A block's rows and columns.
+    pub edge: [usize; 2],
+    /// A panel's.
+    pub depth: usize,
+    /// The side whose blocks the outer loop goes through. The panels of one such block are its *band*.
+    pub outer: usize,
+    /// For the outer side, whether the band stays on the device; for the inner one, whether the whole factor does.
+    pub kept: [bool; 2],
+    pub kernel: ProductKernel,
+    pub slices: usize,
+}
+
+pub struct Memory {
+    /// Where each factor's panels arrive.
+    pub landing: [Slots; 2],
+    pub packed: [Slots; 2],
+    /// The slices' partial results, if there are several.
+    pub partials: Slots,
+    pub blocks: Slots,
+    pub bytes: usize,
+}
+
+impl Blocking {
+    /// The blocks down the result, and across it.
+    pub fn counts(&self, problem: &Problem) -> [usize; 2] {
+        [0, 1].map(|side| problem.length[side].div_ceil(self.edge[side]))
+    }
+
+    /// A product of no depth has one, empty, which writes its zeros.
+    pub fn panels(&self, problem: &Problem) -> usize {
+        problem.depth.div_ceil(self.depth).max(1)
+    }
+
+    /// How often the whole of a factor crosses the link.
+    pub fn uploads(&self, problem: &Problem, side: usize) -> usize {
+        if self.kept[side] { 1 } else { self.counts(problem)[1 - side] }
+    }
+
+    /// Of a packed panel, in elements.
+    pub fn pitch(&self, problem: &Problem, side: usize) -> usize {
+        self.edge[side].next_multiple_of(WORD_BYTES / problem.width())
+    }
+
+    /// Which of the packed slots holds this panel of this side's `block`th block.
+    pub fn packed_slot(&self, problem: &Problem, side: usize, block: usize, panel: usize) -> usize {
+        match self.kept[side] {
+            false => 0,
+            true if side == self.outer => panel,
+            true => block * self.panels(problem) + panel,
+        }
+    }
+
+    pub fn memory(&self, problem: &Problem) -> Memory {
+        let (counts, panels, width) = (self.counts(problem), self.panels(problem), problem.width());
+        let block_bytes = self.edge[0] * self.edge[1] * width;
+        let mut layout = Layout::default();
+        // Two of whatever a copy engine touches, so that it works on one while the kernels have the other.
+        let landing = [0, 1].map(|side| {
+            let slots = if problem.machine.zero_copy {
+                0
+            } else {
+                (counts[side] * panels).saturating_mul(self.uploads(problem, side))
+            };
+            layout.slots(slots.min(2), self.depth * self.edge[side] * width)
+        });
+        let packed = [0, 1].map(|side| {
+            let slots = self.packed_slot(problem, side, counts[side] - 1, panels - 1) + 1;
+            layout.slots(slots, self.depth * self.pitch(problem, side) * width)
+        });
+        let partials = layout.slots(usize::from(self.slices > 1), self.slices * block_bytes);
+        let blocks =
+            layout.slots(if problem.machine.zero_copy { 1 } else { (counts[0] * counts[1]).min(2) }, block_bytes);
+        Memory { landing, packed, partials, blocks, bytes: layout.bytes }
+    }
+
+    pub fn summary(&self, problem: &Problem) -> String {
+        let ([rows, cols], depth, [a, b]) = (self.edge, self.depth, [0, 1].map(|side| self.uploads(problem, side)));
+        let slices = if self.slices > 1 { format!(" in {} slices", self.slices) } else { String::new() };
+        format!("blocks of {rows} x {cols}, panels {depth} deep{slices}; the factors cross the link {a} and {b} times")
+    }
+}

@@ -1,0 +1,104 @@
+//! The product. A block of the result stays on the device while panels of both factors stream through it.
+//!
+//! ```text
+//!             B: panels of depth x cols
+//!                   +----+
+//!                   |====|        1. a panel lands in a slot, as it is stored
+//!                   |    |        2. a kernel packs it: depth down the rows, rows aligned
+//!    +--+------+    +----+        3. the product kernel adds to the block
+//!  A |||       |    |####| C      4. after the last panel the block goes home, while the next is computed
+//!    +--+------+    +----+
+//! ```
+//!
+//! A packed panel that will be needed again is kept, if there is room. Index 0 is always A's side, and 1 is B's.
+
+mod blocking;
+mod kernel;
+mod schedule;
+mod search;
+mod verify;
+
+pub use verify::verify;
+
+use super::{tiling::EMULATED_SECONDS_PER_STEP, transpose};
+use crate::plan::{Emit, Machine, Operand, Outline, Plan, Ring};
+use crate::{DType, Error, ErrorKind, Result, View};
+use blocking::{Blocking, Problem};
+
+/// The type and the shape of `a · b`, if there is such a product.
+pub fn product_of(a: View, b: View) -> Result<(DType, (usize, usize))> {
+    let refuse =
+        |kind, cause| Error::new(kind, format!("cannot multiply {} by {}: {cause}", a.describe("A"), b.describe("B")));
+    let ((m, a_cols), (b_rows, n)) = (a.shape(), b.shape());
+    if a_cols != b_rows {
+        return Err(refuse(ErrorKind::Shape, format!("{a_cols} columns against {b_rows} rows")));
+    }
+    if a.dtype() != b.dtype() || !matches!(a.dtype(), DType::F32 | DType::F64) {
+        let cause = format!("they hold {} and {}, and must both be f32 or both be f64", a.dtype(), b.dtype());
+        return Err(refuse(ErrorKind::Input, cause).with_help("convert them with NumPy's astype, and save them again"));
+    }
+    crate::matrix::result_bytes(a.dtype(), (m, n))?;
+    Ok((a.dtype(), (m, n)))
+}
+
+pub struct Matmul {
+    problem: Problem,
+    blocking: Blocking,
+    ring: Ring,
+}
+
+impl Matmul {
+    /// `turned` says of each factor whether it is stored with the depth along its rows.
+    pub fn new(machine: &Machine, operands: [Operand; 3], turned: [bool; 2]) -> Result<Self> {
+        let ring = Ring::for_operands(machine, &operands)?;
+        let problem = Problem::new(machine, operands, turned);
+        Ok(Self { blocking: search::cheapest(&problem)?, problem, ring })
+    }
+
+    /// The most roundings that any one term goes through on its way into the result.
+    pub fn roundings(&self) -> usize {
+        let Blocking { depth, slices, .. } = self.blocking;
+        depth.div_ceil(slices) + self.blocking.panels(&self.problem) + schedule::FIRST_PANEL_PARTS + slices
+    }
+}
+
+impl Plan for Matmul {
+    fn outline(&self) -> Outline {
+        let Self { problem, blocking, .. } = self;
+        if problem.is_empty() {
+            return Outline { summary: "nothing to compute".into(), ..Default::default() };
+        }
+        let ([down, across], panels) = (blocking.counts(problem), blocking.panels(problem));
+        let tiles = (down * across).saturating_mul(panels);
+        let uploads = [0, 1].map(|side| problem.operands[side].bytes().saturating_mul(blocking.uploads(problem, side)));
+
+        let movers = [0, 1].map(|side| problem.packer(side));
+        let mut kernels = [&movers[..], &[blocking.kernel.kernel]].concat();
+        kernels.extend((blocking.slices > 1).then(|| problem.summer()));
+        kernels.extend(problem.machine.zero_copy.then(|| transpose::mover(&problem.machine, false, problem.width())));
+
+        let cells_packed = [0, 1].map(|side| {
+            let (tile, blocks) =
+                (movers[side].tile, movers[side].blocks_to_cover((blocking.depth, blocking.edge[side])));
+            let loads = blocking.counts(problem)[side] as f64 * blocking.uploads(problem, side) as f64 * panels as f64;
+            loads * (blocks * tile.0 * tile.1) as f64
+        });
+        let per_tile = blocking.kernel.emulated_seconds(blocking.edge, blocking.depth, blocking.slices);
+        Outline {
+            tiles,
+            summary: blocking.summary(problem),
+            device_bytes: blocking.memory(problem).bytes,
+            ring_bytes: self.ring.bytes,
+            bytes_uploaded: uploads[0].saturating_add(uploads[1]),
+            bytes_downloaded: problem.operands[2].bytes(),
+            kernels,
+            bottleneck: search::estimate(problem, blocking).busy.busiest(),
+            emulator_seconds: tiles as f64 * (per_tile + 7.0 * EMULATED_SECONDS_PER_STEP)
+                + (cells_packed[0] + cells_packed[1]) * transpose::EMULATED_SECONDS_PER_CELL,
+        }
+    }
+
+    fn steps(&self, emit: Emit) -> Result<()> {
+        schedule::steps(&self.problem, &self.blocking, self.ring, emit)
+    }
+}

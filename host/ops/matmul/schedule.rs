@@ -1,0 +1,122 @@
+//! The steps of a product, in program order.
+
+use super::blocking::{Blocking, Memory, Problem};
+use crate::Result;
+use crate::matrix::Rect;
+use crate::plan::{Argument, Emit, Link, OnDevice, Ring, Step, Tile};
+use std::ops::Range;
+
+/// Nothing hides the first panel's upload, so it comes in parts, and the first product starts after one of them.
+pub const FIRST_PANEL_PARTS: usize = 4;
+
+/// Nothing hides the last block's download, so its last panel is added strip by strip, and each leaves at once.
+const LAST_BLOCK_STRIPS: usize = 8;
+
+pub fn steps(problem: &Problem, blocking: &Blocking, ring: Ring, emit: Emit) -> Result<()> {
+    if problem.is_empty() {
+        return Ok(());
+    }
+    let link = Link::new(&problem.machine, &problem.operands, ring, emit);
+    let mut schedule = Schedule { problem, blocking, memory: blocking.memory(problem), ring, link };
+    let (counts, outer) = (blocking.counts(problem), blocking.outer);
+    for i in 0..counts[outer] {
+        for j in 0..counts[1 - outer] {
+            schedule.block(if outer == 0 { [i, j] } else { [j, i] })?;
+        }
+    }
+    Ok(())
+}
+
+struct Schedule<'a> {
+    problem: &'a Problem,
+    blocking: &'a Blocking,
+    memory: Memory,
+    ring: Ring,
+    link: Link<'a>,
+}
+
+impl Schedule<'_> {
+    fn block(&mut self, index: [usize; 2]) -> Result<()> {
+        let Self { problem, blocking, .. } = *self;
+        let [rows, cols] = [0, 1].map(|side| nth_part(problem.length[side], blocking.edge[side], index[side]));
+        let place = Rect { top: rows.start, left: cols.start, rows: rows.len(), cols: cols.len() };
+        let block = Tile::dense(OnDevice, self.memory.blocks.rotate(), place.shape(), problem.width());
+        let sums = match blocking.slices {
+            1 => block,
+            slices => Tile { offset: self.memory.partials.nth(0), rows: slices * block.rows, ..block },
+        };
+        let panels = blocking.panels(problem);
+        let in_strips = blocking.slices == 1 && panels > 1 && index.map(|i| i + 1) == blocking.counts(problem);
+
+        for panel in 0..panels {
+            let depth = nth_part(problem.depth, blocking.depth, panel).len();
+            let is_first = index == [0, 0] && panel == 0 && panels > 1;
+            let part_depth =
+                if is_first { depth.div_ceil(FIRST_PANEL_PARTS).next_multiple_of(32) } else { depth.max(1) };
+            for part in 0..depth.div_ceil(part_depth).max(1) {
+                let depths = nth_part(depth, part_depth, part);
+                let (a, b) = (self.packed(0, index, panel, &depths)?, self.packed(1, index, panel, &depths)?);
+                if in_strips && panel == panels - 1 {
+                    return self.finish_in_strips([a, b], block, place);
+                }
+                self.multiply([a, b], sums, panel + part > 0)?;
+            }
+        }
+        if blocking.slices > 1 {
+            self.link.emit(Step::map(problem.summer(), sums.reachable(), block.reachable()))?;
+        }
+        self.link.store(block, place)
+    }
+
+    fn finish_in_strips(&mut self, [a, b]: [Tile<OnDevice>; 2], block: Tile<OnDevice>, place: Rect) -> Result<()> {
+        let rows = place.rows.div_ceil(LAST_BLOCK_STRIPS).next_multiple_of(self.blocking.kernel.kernel.tile.0);
+        place.tiles((rows, place.cols)).try_for_each(|strip| {
+            let of_a = a.part(Rect { top: 0, left: strip.top, rows: a.rows, cols: strip.rows });
+            self.multiply([of_a, b], block.part(strip), true)?;
+            self.link.store(block.part(strip), place.place(strip))
+        })
+    }
+
+    fn multiply(&mut self, [a, b]: [Tile<OnDevice>; 2], sums: Tile<OnDevice>, accumulate: bool) -> Result<()> {
+        let arguments = vec![
+            Argument::Reads(a.reachable()),
+            Argument::Reads(b.reachable()),
+            Argument::Writes(sums.reachable()),
+            Argument::Number(accumulate.into()),
+        ];
+        self.link.emit(Step::launch(self.blocking.kernel.kernel, (a.cols, b.cols), self.blocking.slices, arguments))
+    }
+
+    /// These rows of a packed panel, fetched and packed now unless they were kept from an earlier block.
+    fn packed(
+        &mut self,
+        side: usize,
+        index: [usize; 2],
+        panel: usize,
+        depths: &Range<usize>,
+    ) -> Result<Tile<OnDevice>> {
+        let Self { problem, blocking, .. } = *self;
+        let cols = nth_part(problem.length[side], blocking.edge[side], index[side]);
+        let offset = self.memory.packed[side].nth(blocking.packed_slot(problem, side, index[side], panel));
+        let slot = Tile::dense(OnDevice, offset, (blocking.depth, blocking.pitch(problem, side)), problem.width());
+        let rows = Rect { top: depths.start, left: 0, rows: depths.len(), cols: cols.len() };
+        if blocking.kept[side] && index[1 - side] > 0 {
+            return Ok(slot.part(rows));
+        }
+
+        let turned = problem.turned[side];
+        let stored = Rect { top: panel * blocking.depth + rows.top, left: cols.start, ..rows }.transposed_if(turned);
+        let most_cells =
+            if problem.machine.zero_copy { self.ring.most_cells(&problem.operands, side) } else { usize::MAX };
+        for piece in stored.pieces(most_cells) {
+            let from = self.link.fetch(side, stored.place(piece), &mut self.memory.landing[side])?;
+            let to = slot.part(rows).part(piece.transposed_if(turned));
+            self.link.emit(Step::map(problem.packer(side), from, to.reachable()))?;
+        }
+        Ok(slot.part(rows))
+    }
+}
+
+fn nth_part(whole: usize, length: usize, n: usize) -> Range<usize> {
+    n * length..whole.min((n + 1) * length)
+}

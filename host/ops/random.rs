@@ -1,0 +1,62 @@
+//! A matrix of standard normal numbers, made on the device tile by tile.
+
+use super::{sample, tiling::Tiling};
+use crate::plan::{Argument, Emit, Link, Machine, Operand, Outline, Plan, Step};
+use crate::{DType, Error, ErrorKind, Result, Verification, View};
+use kernels::random::normal::{RANDOM_NORMAL, normal};
+use simt::launch::Kernel;
+
+/// On one core.
+const EMULATED_SECONDS_PER_CELL: f64 = 50e-9;
+
+pub struct Random {
+    machine: Machine,
+    tiling: Tiling,
+    kernel: &'static Kernel,
+    seed: u64,
+    /// How a cell's number grows down the stored rows, and along them. Cells are numbered along the matrix's rows,
+    /// however it is stored.
+    numbering: (usize, usize),
+}
+
+impl Random {
+    pub fn new(machine: &Machine, output: Operand, dtype: DType, seed: u64, stored_by_columns: bool) -> Result<Self> {
+        if !matches!(dtype, DType::F32 | DType::F64) {
+            return Err(Error::new(ErrorKind::Input, format!("random numbers are f32 or f64, not {dtype}")));
+        }
+        Ok(Self {
+            machine: machine.clone(),
+            tiling: Tiling::new(machine, &[output], &[false])?,
+            kernel: machine.kernel(&RANDOM_NORMAL, output.width),
+            seed,
+            numbering: if stored_by_columns { (1, output.shape.0) } else { (output.shape.1, 1) },
+        })
+    }
+}
+
+impl Plan for Random {
+    fn outline(&self) -> Outline {
+        self.tiling.outline(self.kernel, EMULATED_SECONDS_PER_CELL)
+    }
+
+    fn steps(&self, emit: Emit) -> Result<()> {
+        let mut link = Link::new(&self.machine, &self.tiling.operands, self.tiling.ring, emit);
+        let (mut slots, (down, along)) = (self.tiling.slots[0], self.numbering);
+        self.tiling.tiles().try_for_each(|tile| {
+            let numbers = [self.seed, (tile.top * down + tile.left * along) as u64, down as u64, along as u64];
+            link.produce(tile, &mut slots, |output| {
+                let arguments = [Argument::Writes(output)].into_iter().chain(numbers.map(Argument::Number));
+                Step::launch(self.kernel, tile.shape(), 1, arguments.collect())
+            })
+        })
+    }
+}
+
+pub fn verify(seed: u64, output: View) -> Result<Verification> {
+    let rounded = |value: f64| if output.dtype() == DType::F32 { f64::from(value as f32) } else { value };
+    sample::check_patches(output.shape(), 0.0, |patch| {
+        let cells = patch.tiles((1, 1)).map(|cell| patch.place(cell));
+        let expected = cells.map(|cell| rounded(normal(seed, (cell.top * output.shape().1 + cell.left) as u64)));
+        Ok(sample::floats(output.part(patch))?.into_iter().zip(expected).map(|(a, b)| (a - b).abs()).collect())
+    })
+}

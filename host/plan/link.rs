@@ -1,0 +1,113 @@
+//! The steps that take a part of an operand to a kernel and back, on either route.
+//!
+//! ```text
+//! copy:       file or slice -> pinned ring -> device slot -> kernel -> device slot -> pinned ring -> file or slice
+//! zero-copy:  file or slice -> pinned ring ----------------> kernel ----------------> pinned ring -> file or slice
+//! ```
+//!
+//! An operand that is already pinned skips the ring.
+
+use super::{Emit, Machine, OnDevice, Operand, Pinned, Place, Reachable, Ring, Slots, Step, Tile};
+use crate::{Result, matrix::Rect};
+
+pub struct Link<'a> {
+    machine: &'a Machine,
+    operands: &'a [Operand],
+    ring: Ring,
+    emit: Emit<'a>,
+}
+
+impl<'a> Link<'a> {
+    pub fn new(machine: &'a Machine, operands: &'a [Operand], ring: Ring, emit: Emit<'a>) -> Self {
+        Self { machine, operands, ring, emit }
+    }
+
+    pub fn emit(&mut self, step: Step) -> Result<()> {
+        (self.emit)(step)
+    }
+
+    /// Brings a part of an input to where a kernel can read it. On the zero-copy route, it must be no larger than
+    /// [`Ring::most_cells`].
+    pub fn fetch(&mut self, operand: usize, part: Rect, slots: &mut Slots) -> Result<Tile<Reachable>> {
+        if self.machine.zero_copy {
+            return Ok(self.pinned_input(operand, part)?.reachable());
+        }
+        let slot = Tile::dense(OnDevice, slots.rotate(), part.shape(), self.operands[operand].width);
+        for piece in part.pieces(self.cells_per_copy(operand, part)) {
+            let from = self.pinned_input(operand, part.place(piece))?;
+            self.emit(Step::Upload { from, to: slot.part(piece) })?;
+        }
+        Ok(slot.reachable())
+    }
+
+    /// Has `launch` write a part of the output, and takes it home. The limit is that of [`Self::fetch`].
+    pub fn produce(
+        &mut self,
+        part: Rect,
+        slots: &mut Slots,
+        launch: impl FnOnce(Tile<Reachable>) -> Step,
+    ) -> Result<()> {
+        if self.machine.zero_copy {
+            return self.through_pinned(part, |to| launch(to.reachable()));
+        }
+        let slot = Tile::dense(OnDevice, slots.rotate(), part.shape(), self.operands[self.output()].width);
+        self.emit(launch(slot.reachable()))?;
+        self.store(slot, part)
+    }
+
+    /// Takes a finished tile from device memory to its part of the output.
+    pub fn store(&mut self, tile: Tile<OnDevice>, part: Rect) -> Result<()> {
+        let machine = self.machine;
+        let copy_kernel = || machine.kernel(&kernels::copy::coalesced::COPY_COALESCED, tile.width);
+        part.pieces(self.cells_per_copy(self.output(), part)).try_for_each(|piece| {
+            let from = tile.part(piece);
+            self.through_pinned(part.place(piece), |to| match machine.zero_copy {
+                true => Step::map(copy_kernel(), from.reachable(), to.reachable()),
+                false => Step::Download { from, to },
+            })
+        })
+    }
+
+    fn output(&self) -> usize {
+        self.operands.len() - 1
+    }
+
+    fn cells_per_copy(&self, operand: usize, part: Rect) -> usize {
+        let Operand { place, pitch, width, .. } = self.operands[operand];
+        // A copy engine cannot step from row to row that far, so each row is a copy of its own.
+        if place == Place::Pinned && pitch * width > self.machine.longest_pitch {
+            return part.cols;
+        }
+        self.ring.most_cells(self.operands, operand)
+    }
+
+    fn pinned_input(&mut self, operand: usize, part: Rect) -> Result<Tile<Pinned>> {
+        if let Some(tile) = self.in_place(operand, part) {
+            return Ok(tile);
+        }
+        let to = ring_tile(&mut self.ring.inward, part, self.operands[operand].width);
+        self.emit(Step::Read { operand, part, to })?;
+        Ok(to)
+    }
+
+    fn through_pinned(&mut self, part: Rect, fill: impl FnOnce(Tile<Pinned>) -> Step) -> Result<()> {
+        let operand = self.output();
+        if let Some(tile) = self.in_place(operand, part) {
+            return self.emit(fill(tile));
+        }
+        let from = ring_tile(&mut self.ring.outward, part, self.operands[operand].width);
+        self.emit(fill(from))?;
+        self.emit(Step::Write { from, operand, part })
+    }
+
+    fn in_place(&self, operand: usize, part: Rect) -> Option<Tile<Pinned>> {
+        let Operand { place, shape, pitch, width } = self.operands[operand];
+        (place == Place::Pinned)
+            .then(|| Tile { pitch, ..Tile::dense(Pinned::Operand(operand), 0, shape, width) }.part(part))
+    }
+}
+
+fn ring_tile(slots: &mut Slots, part: Rect, width: usize) -> Tile<Pinned> {
+    assert!(part.cells() * width <= slots.bytes_each, "{part:?} is larger than a slot of the ring");
+    Tile::dense(Pinned::Ring, slots.rotate(), part.shape(), width)
+}

@@ -1,0 +1,61 @@
+//! What a planner may know about the device, and may use of it.
+
+use crate::{Error, ErrorKind, error::size};
+use simt::launch::{Arch, Kernel, Parameter};
+
+/// How tiles reach a kernel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Route {
+    /// The planner's choice, which today is always [`Copy`](Self::Copy).
+    #[default]
+    Auto,
+    /// The copy engines move tiles to and from device memory, while kernels work on others.
+    Copy,
+    /// Kernels read and write mapped pinned memory, and the copy engines stay idle.
+    ZeroCopy,
+}
+
+#[derive(Clone, Debug)]
+pub struct Machine {
+    pub arch: Arch,
+    pub shared_bytes_per_block: usize,
+    pub multiprocessors: usize,
+    /// The peak f32 rate of one multiprocessor, in operations a second.
+    pub multiprocessor_flops: f64,
+    /// How many times slower f64 is, without the tensor cores.
+    pub f64_slowdown: f64,
+    pub longest_pitch: usize,
+    /// Device memory comes in multiples of this.
+    pub granularity: usize,
+    /// Pinned memory comes in multiples of this.
+    pub host_page: usize,
+    /// Both budgets are such multiples.
+    pub device_budget: usize,
+    pub pinned_budget: usize,
+    pub zero_copy: bool,
+}
+
+impl Machine {
+    /// The first of these instances that has elements of this width, and that the device can run.
+    pub fn find_kernel(&self, instances: &'static [Kernel], width: usize) -> Option<&'static Kernel> {
+        instances.iter().find(|kernel| {
+            matches!(kernel.parameters[0], Parameter::Matrix { element_bytes, .. } if element_bytes == width)
+                && kernel.arch <= self.arch
+                && kernel.shared_bytes <= self.shared_bytes_per_block
+        })
+    }
+
+    /// For kernels that have an instance for every device.
+    pub fn kernel(&self, instances: &'static [Kernel], width: usize) -> &'static Kernel {
+        self.find_kernel(instances, width).expect("the baseline has this kernel")
+    }
+
+    pub fn budget_too_small(&self, needed: usize) -> Error {
+        let needed = needed.next_multiple_of(self.granularity);
+        let message = format!("the device memory budget is too small for one tile, which takes {}", size(needed));
+        Error::new(ErrorKind::Budget, message)
+            .with_help(format!("give --device-memory {}KiB or more", needed.div_ceil(1024)))
+    }
+}

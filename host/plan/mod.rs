@@ -1,0 +1,55 @@
+//! Plans: shapes and a budget in, steps out. Nothing here touches a device or a matrix.
+//!
+//! An operation lists its [`Step`]s in program order, as if each finished before the next began. [`Waits`] then finds
+//! the few orderings between lanes that keep that meaning while everything else overlaps.
+
+#[cfg(test)]
+pub mod hazards;
+mod link;
+mod machine;
+mod operand;
+mod ring;
+mod slots;
+mod step;
+mod tile;
+mod waits;
+
+pub use link::Link;
+pub use machine::{Machine, Route};
+pub use operand::{Operand, Place};
+pub use ring::Ring;
+pub use slots::{Layout, SLOT_ALIGNMENT, Slots};
+pub use step::{Argument, Lane, PerLane, Step};
+pub use tile::{OnDevice, Pinned, Reachable, Tile};
+pub use waits::{After, Waits};
+
+use crate::Result;
+use simt::launch::Kernel;
+
+/// Takes steps as they are produced, so that a plan's memory does not grow with its matrices.
+pub type Emit<'a> = &'a mut dyn FnMut(Step) -> Result<()>;
+
+/// One operation on operands of known shapes. They are numbered from 0, with the output last.
+pub trait Plan {
+    fn outline(&self) -> Outline;
+
+    fn steps(&self, emit: Emit) -> Result<()>;
+}
+
+/// What a plan needs and does, known without going through its steps.
+#[derive(Clone, Debug, Default)]
+pub struct Outline {
+    /// The tiles of the result; for a product, each counted once for every panel that adds to it.
+    pub tiles: usize,
+    /// The tiling, in words.
+    pub summary: String,
+    pub device_bytes: usize,
+    pub ring_bytes: usize,
+    pub bytes_uploaded: usize,
+    pub bytes_downloaded: usize,
+    pub kernels: Vec<&'static Kernel>,
+    /// The lane that is expected to be busiest.
+    pub bottleneck: Lane,
+    /// Roughly what one core would take on the emulator.
+    pub emulator_seconds: f64,
+}

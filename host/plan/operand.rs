@@ -1,0 +1,62 @@
+//! An operand as a planner sees it, and what moving parts of it costs.
+
+use super::Lane;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Pinned,
+    Pageable,
+    File,
+}
+
+/// A matrix whose rows run along its storage.
+#[derive(Clone, Copy, Debug)]
+pub struct Operand {
+    pub place: Place,
+    pub shape: (usize, usize),
+    /// In elements.
+    pub pitch: usize,
+    /// The bytes of an element.
+    pub width: usize,
+}
+
+/// The rates are those of PCIe 5 and a 16-core host. They only rank plans, so a slower machine changes little.
+struct Transfer {
+    bytes_per_second: f64,
+    /// Starting a run of adjacent bytes takes as long as moving this many.
+    bytes_per_run: f64,
+    slowest_lane: Lane,
+}
+
+const SECONDS_PER_TRANSFER: f64 = 10e-6;
+
+impl Operand {
+    pub fn bytes(&self) -> usize {
+        self.shape.0 * self.shape.1 * self.width
+    }
+
+    /// Roughly how long a part of this shape takes to reach the device, or to come back from it.
+    pub fn seconds_to_move(&self, (rows, cols): (usize, usize), from_device: bool) -> f64 {
+        let Transfer { bytes_per_second, bytes_per_run, .. } = self.transfer(from_device);
+        let runs = if cols == self.pitch { 1.0 } else { rows as f64 };
+        let bytes = rows as f64 * cols as f64 * self.width as f64;
+        SECONDS_PER_TRANSFER + (bytes + runs * bytes_per_run) / bytes_per_second
+    }
+
+    /// The lane that takes those seconds.
+    pub fn slowest_lane(&self, from_device: bool) -> Lane {
+        self.transfer(from_device).slowest_lane
+    }
+
+    fn transfer(&self, from_device: bool) -> Transfer {
+        let (bytes_per_second, bytes_per_run, slowest_lane) = match (self.place, from_device) {
+            (Place::Pinned, false) => (45e9, 1024.0, Lane::Upload),
+            (Place::Pinned, true) => (45e9, 1024.0, Lane::Download),
+            (Place::Pageable, false) => (35e9, 256.0, Lane::Read),
+            (Place::Pageable, true) => (25e9, 256.0, Lane::Write),
+            (Place::File, false) => (35e9, 4096.0, Lane::Read),
+            (Place::File, true) => (3e9, 8192.0, Lane::Write),
+        };
+        Transfer { bytes_per_second, bytes_per_run, slowest_lane }
+    }
+}

@@ -1,0 +1,53 @@
+//! The pinned ring, through which files and pageable memory are staged.
+
+use super::{Layout, Machine, Operand, Place, Slots, slots::SLOT_ALIGNMENT};
+use crate::{Error, ErrorKind, Result, error::size};
+
+/// Long enough that starting a copy is a few percent of it.
+const LARGEST_SLOT: usize = 8 << 20;
+
+/// So that some slots fill while others drain.
+const FEWEST_SLOTS: usize = 4;
+
+/// Pinning is slow, and more slots than this buy no more overlap.
+const MOST_SLOTS: usize = 16;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Ring {
+    pub inward: Slots,
+    pub outward: Slots,
+    pub bytes: usize,
+}
+
+impl Ring {
+    /// A ring for whichever of these operands are not pinned. The last is the output.
+    pub fn for_operands(machine: &Machine, operands: &[Operand]) -> Result<Self> {
+        let staged = |operands: &[Operand]| -> usize {
+            operands.iter().filter(|operand| operand.place != Place::Pinned).map(Operand::bytes).sum()
+        };
+        let (inputs, output) = operands.split_at(operands.len() - 1);
+        let traffic = [staged(inputs), staged(output)];
+        let directions = traffic.iter().filter(|&&bytes| bytes > 0).count().max(1);
+        let share = machine.pinned_budget / directions;
+        let largest = (share / FEWEST_SLOTS).min(LARGEST_SLOT) / SLOT_ALIGNMENT * SLOT_ALIGNMENT;
+        if largest == 0 && traffic != [0, 0] {
+            let page = size(machine.host_page);
+            let message =
+                format!("the pinned memory budget is too small: files and pageable memory need a page, {page}");
+            return Err(Error::new(ErrorKind::Budget, message).with_help("give --pinned-memory 1MiB or more"));
+        }
+
+        let mut layout = Layout::default();
+        let [inward, outward] = traffic.map(|bytes| {
+            let slot = bytes.next_multiple_of(SLOT_ALIGNMENT).min(largest).max(SLOT_ALIGNMENT);
+            layout.slots((2 * bytes.div_ceil(slot)).min(share / slot).min(MOST_SLOTS), slot)
+        });
+        Ok(Self { inward, outward, bytes: layout.bytes })
+    }
+
+    /// How much of an operand can be in pinned memory in one piece.
+    pub fn most_cells(&self, operands: &[Operand], operand: usize) -> usize {
+        let slots = if operand == operands.len() - 1 { self.outward } else { self.inward };
+        if operands[operand].place == Place::Pinned { usize::MAX } else { slots.bytes_each / operands[operand].width }
+    }
+}

@@ -1,0 +1,42 @@
+//! Divides an allocation into slots that tiles use in turn.
+
+/// Every slot starts on a multiple of this, which suits the widest access of any kernel or copy engine.
+pub const SLOT_ALIGNMENT: usize = 256;
+
+/// Lays slots out one after another.
+#[derive(Default)]
+pub struct Layout {
+    pub bytes: usize,
+}
+
+impl Layout {
+    /// A planner tries sizes far beyond any budget, so the total saturates.
+    pub fn slots(&mut self, count: usize, bytes_each: usize) -> Slots {
+        let slots =
+            Slots { start: self.bytes, bytes_each: bytes_each.next_multiple_of(SLOT_ALIGNMENT), count, used: 0 };
+        self.bytes = self.bytes.saturating_add(count.saturating_mul(slots.bytes_each));
+        slots
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Slots {
+    start: usize,
+    pub bytes_each: usize,
+    count: usize,
+    used: usize,
+}
+
+impl Slots {
+    /// The offset of a slot.
+    pub fn nth(&self, slot: usize) -> usize {
+        assert!(slot < self.count, "there are only {} slots", self.count);
+        self.start + slot * self.bytes_each
+    }
+
+    /// The offset of the slot that has been unused for longest.
+    pub fn rotate(&mut self) -> usize {
+        self.used += 1;
+        self.nth((self.used - 1) % self.count)
+    }
+}

@@ -1,0 +1,167 @@
+//! The steps of a plan, and what each reads and writes.
+
+use super::{OnDevice, Pinned, Reachable, Tile};
+use crate::matrix::Rect;
+use simt::launch::{Kernel, Parameter};
+use std::fmt;
+use std::ops::{Index, IndexMut, Range};
+
+/// One of the five stages that data passes through. They all work at once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Lane {
+    /// Host threads copy from a file or pageable memory into the pinned ring.
+    Read,
+    /// A stream copies from pinned to device memory.
+    Upload,
+    /// A stream runs kernels.
+    #[default]
+    Compute,
+    /// A stream copies from device to pinned memory.
+    Download,
+    /// Host threads copy from the pinned ring to a file or pageable memory.
+    Write,
+}
+
+impl Lane {
+    pub(crate) const ALL: [Self; 5] = [Self::Read, Self::Upload, Self::Compute, Self::Download, Self::Write];
+
+    fn name(self) -> &'static str {
+        ["read", "upload", "compute", "download", "write"][self as usize]
+    }
+
+    /// A stream runs its steps one after another. The host's threads take several at once.
+    pub(crate) fn is_stream(self) -> bool {
+        !matches!(self, Self::Read | Self::Write)
+    }
+}
+
+impl fmt::Display for Lane {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct PerLane<T>([T; 5]);
+
+impl<T> Index<Lane> for PerLane<T> {
+    type Output = T;
+
+    fn index(&self, lane: Lane) -> &T {
+        &self.0[lane as usize]
+    }
+}
+
+impl<T> IndexMut<Lane> for PerLane<T> {
+    fn index_mut(&mut self, lane: Lane) -> &mut T {
+        &mut self.0[lane as usize]
+    }
+}
+
+impl PerLane<f64> {
+    pub fn busiest(&self) -> Lane {
+        Lane::ALL.into_iter().fold(Lane::Compute, |best, lane| if self[lane] > self[best] { lane } else { best })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Argument {
+    Reads(Tile<Reachable>),
+    /// The kernel may read it too.
+    Writes(Tile<Reachable>),
+    Number(u64),
+}
+
+impl Argument {
+    fn parameter(self) -> Parameter {
+        match self {
+            Self::Reads(tile) => Parameter::Matrix { element_bytes: tile.width, writable: false },
+            Self::Writes(tile) => Parameter::Matrix { element_bytes: tile.width, writable: true },
+            Self::Number(_) => Parameter::Number,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    Read { operand: usize, part: Rect, to: Tile<Pinned> },
+    Upload { from: Tile<Pinned>, to: Tile<OnDevice> },
+    Launch { kernel: &'static Kernel, grid: [usize; 2], arguments: Vec<Argument> },
+    Download { from: Tile<OnDevice>, to: Tile<Pinned> },
+    Write { from: Tile<Pinned>, operand: usize, part: Rect },
+}
+
+/// Bytes that a step reads or writes.
+#[derive(Clone, Debug)]
+pub struct Access {
+    pub space: Reachable,
+    pub bytes: Range<usize>,
+    pub writes: bool,
+}
+
+impl Step {
+    /// A launch with one block for each of the kernel's tiles in `result`, and `slices` of that along y.
+    pub fn launch(kernel: &'static Kernel, result: (usize, usize), slices: usize, arguments: Vec<Argument>) -> Self {
+        let signature = arguments.iter().map(|argument| argument.parameter());
+        assert!(signature.eq(kernel.parameters.iter().copied()), "wrong arguments for {}", kernel.name);
+        Self::Launch { kernel, grid: [kernel.blocks_to_cover(result), slices], arguments }
+    }
+
+    /// A launch of a kernel that takes one input and one output.
+    pub fn map(kernel: &'static Kernel, from: Tile<Reachable>, to: Tile<Reachable>) -> Self {
+        Self::launch(kernel, to.shape(), 1, vec![Argument::Reads(from), Argument::Writes(to)])
+    }
+
+    pub fn lane(&self) -> Lane {
+        match self {
+            Self::Read { .. } => Lane::Read,
+            Self::Upload { .. } => Lane::Upload,
+            Self::Launch { .. } => Lane::Compute,
+            Self::Download { .. } => Lane::Download,
+            Self::Write { .. } => Lane::Write,
+        }
+    }
+
+    /// The kernel's name, or else the lane's.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Launch { kernel, .. } => kernel.name,
+            _ => self.lane().name(),
+        }
+    }
+
+    /// Every tile that the step touches, and whether it writes it.
+    pub fn tiles(&self) -> Vec<(Tile<Reachable>, bool)> {
+        match self {
+            Self::Read { to, .. } => vec![(to.reachable(), true)],
+            Self::Upload { from, to } => vec![(from.reachable(), false), (to.reachable(), true)],
+            Self::Download { from, to } => vec![(from.reachable(), false), (to.reachable(), true)],
+            Self::Write { from, .. } => vec![(from.reachable(), false)],
+            Self::Launch { arguments, .. } => (arguments.iter())
+                .filter_map(|argument| match *argument {
+                    Argument::Reads(tile) => Some((tile, false)),
+                    Argument::Writes(tile) => Some((tile, true)),
+                    Argument::Number(_) => None,
+                })
+                .collect(),
+        }
+    }
+
+    /// The step's use of memory that other steps reuse. Operands are left out: an input is never written, and each
+    /// cell of the output is written once and never read.
+    pub fn accesses(&self) -> impl Iterator<Item = Access> {
+        let reused =
+            |tile: &Tile<Reachable>| tile.bytes() > 0 && !matches!(tile.space, Reachable::Mapped(Pinned::Operand(_)));
+        let tiles = self.tiles().into_iter().filter(move |(tile, _)| reused(tile));
+        tiles.map(|(tile, writes)| Access { space: tile.space, bytes: tile.extent(), writes })
+    }
+
+    /// The bytes that cross the link to the device, or from it, whether a copy engine or a kernel moves them.
+    pub fn link_bytes(&self, from_device: bool) -> usize {
+        let crosses =
+            |(tile, writes): &(Tile<Reachable>, bool)| tile.space != Reachable::Device && *writes == from_device;
+        let tiles = if self.lane().is_stream() { self.tiles() } else { Vec::new() };
+        tiles.into_iter().filter(crosses).map(|(tile, _)| tile.bytes()).sum()
+    }
+}

@@ -1,0 +1,90 @@
+//! Tiles in the memory that a plan works in. The memory space is part of the type.
+
+use crate::matrix::Rect;
+use std::ops::Range;
+
+/// The job's one allocation of device memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OnDevice;
+
+/// Host memory that the device can reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pinned {
+    Ring,
+    /// An operand that the user has pinned.
+    Operand(usize),
+}
+
+/// Memory that a kernel can address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reachable {
+    Device,
+    Mapped(Pinned),
+}
+
+impl From<OnDevice> for Reachable {
+    fn from(_: OnDevice) -> Self {
+        Self::Device
+    }
+}
+
+impl From<Pinned> for Reachable {
+    fn from(memory: Pinned) -> Self {
+        Self::Mapped(memory)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Tile<Space> {
+    pub space: Space,
+    /// In bytes.
+    pub offset: usize,
+    pub rows: usize,
+    pub cols: usize,
+    /// In elements.
+    pub pitch: usize,
+    /// The bytes of an element.
+    pub width: usize,
+}
+
+impl<Space: Copy> Tile<Space> {
+    pub fn dense(space: Space, offset: usize, (rows, cols): (usize, usize), width: usize) -> Self {
+        Self { space, offset, rows, cols, pitch: cols, width }
+    }
+
+    pub fn shape(self) -> (usize, usize) {
+        (self.rows, self.cols)
+    }
+
+    pub fn part(self, rect: Rect) -> Self {
+        assert!(
+            rect.top + rect.rows <= self.rows && rect.left + rect.cols <= self.cols,
+            "{rect:?} is outside its tile"
+        );
+        let offset = self.offset + (rect.top * self.pitch + rect.left) * self.width;
+        Self { offset, rows: rect.rows, cols: rect.cols, ..self }
+    }
+
+    /// The bytes of its cells.
+    pub fn bytes(self) -> usize {
+        self.rows * self.cols * self.width
+    }
+
+    /// From its first byte to its last, with the gaps between rows.
+    pub fn extent(self) -> Range<usize> {
+        let cells = if self.bytes() == 0 { 0 } else { (self.rows - 1) * self.pitch + self.cols };
+        self.offset..self.offset + cells * self.width
+    }
+
+    pub fn in_space<Other>(self, space: Other) -> Tile<Other> {
+        let Self { offset, rows, cols, pitch, width, .. } = self;
+        Tile { space, offset, rows, cols, pitch, width }
+    }
+
+    pub fn reachable(self) -> Tile<Reachable>
+    where
+        Space: Into<Reachable>,
+    {
+        self.in_space(self.space.into())
+    }
+}

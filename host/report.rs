@@ -1,0 +1,86 @@
+//! What a job did.
+
+use crate::plan::PerLane;
+use crate::{DType, Lane, Route, Span};
+use serde::Serialize;
+
+/// What a job did; after a dry run, what it would do, with all times 0. It serialises to the command's `--json`.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The GPU's name, or "emulator".
+    pub device: String,
+    /// If so, the times here are a CPU's, and say nothing about any GPU.
+    pub emulated: bool,
+    /// The generation of PTX in use, such as "sm_80".
+    pub ptx: String,
+    /// Whether the job was only planned.
+    pub dry_run: bool,
+    /// Of the result.
+    pub shape: Vec<usize>,
+    /// Of the result.
+    pub dtype: DType,
+    /// The whole call: planning, allocating, loading kernels and running, but not verifying.
+    pub seconds: f64,
+    /// The route that was taken; never [`Route::Auto`].
+    pub route: Route,
+    /// The tiles of the result; for a product, each counted once for every panel that adds to it.
+    pub tiles: usize,
+    /// The tiling, in words. The wording may change.
+    pub plan: String,
+    /// What crossed the link to the device, on either route.
+    pub bytes_uploaded: usize,
+    /// What crossed the link from the device, on either route.
+    pub bytes_downloaded: usize,
+    /// The most device memory that the job was allowed.
+    pub device_budget_bytes: usize,
+    /// The device memory that the job held, rounded up as the driver rounds it.
+    pub peak_device_bytes: usize,
+    /// The host memory that the engine held pinned for staging.
+    pub peak_pinned_bytes: usize,
+    /// For how long each lane was at work.
+    pub busy_seconds: BusySeconds,
+    /// The busiest lane; after a dry run, the one that is expected to be.
+    pub limited_by: Lane,
+    /// The outcome of the check, if one was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verification: Option<Verification>,
+    /// Every step, if [`Builder::trace`](crate::Builder::trace) asked for them.
+    #[serde(skip)]
+    pub timeline: Vec<Span>,
+}
+
+/// For how many seconds each [`Lane`] was at work. They overlap, so the sum may exceed the whole.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct BusySeconds {
+    pub read: f64,
+    pub upload: f64,
+    pub compute: f64,
+    pub download: f64,
+    pub write: f64,
+}
+
+impl BusySeconds {
+    pub(crate) fn new(busy: PerLane<f64>) -> Self {
+        let [read, upload, compute, download, write] = Lane::ALL.map(|lane| busy[lane]);
+        Self { read, upload, compute, download, write }
+    }
+
+    pub(crate) fn of(&self, lane: Lane) -> f64 {
+        [self.read, self.upload, self.compute, self.download, self.write][lane as usize]
+    }
+}
+
+/// A check that has passed.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Verification {
+    /// How many entries were recomputed on the CPU.
+    pub entries: usize,
+    /// The largest error among them. For a product, it is relative to the sum of the terms' magnitudes.
+    pub largest_error: f64,
+    /// The error that would have been allowed, in the same terms; 0 where the bits must be equal.
+    pub bound: f64,
+}

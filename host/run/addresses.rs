@@ -1,0 +1,69 @@
+//! Turns a plan's offsets into addresses.
+
+use crate::device::{Command, Copy2d, DeviceAddress, Rows};
+use crate::matrix::{PinnedAddress, Storage, View};
+use crate::plan::{Argument, OnDevice, Pinned, Reachable, Step, Tile};
+
+/// The memory of one job, each kind with its size.
+pub struct Addresses<'a> {
+    pub device: Option<(DeviceAddress, usize)>,
+    pub ring: Option<(PinnedAddress, usize)>,
+    pub operands: &'a [View<'a>],
+}
+
+impl Addresses<'_> {
+    /// `None` for a step of the host's threads.
+    pub fn command(&self, step: &Step) -> Option<Command> {
+        match *step {
+            Step::Read { .. } | Step::Write { .. } => None,
+            Step::Upload { from, to } => Some(Command::Upload(self.copy(from, to))),
+            Step::Download { from, to } => Some(Command::Download(self.copy(to, from))),
+            Step::Launch { kernel, grid, ref arguments } => {
+                let words = arguments.iter().flat_map(|argument| self.words(*argument)).collect();
+                Some(Command::Launch { kernel, grid, words })
+            }
+        }
+    }
+
+    pub fn pinned(&self, tile: Tile<Pinned>) -> PinnedAddress {
+        match tile.space {
+            Pinned::Ring => within(self.ring, tile).plus(tile.offset),
+            Pinned::Operand(operand) => match self.operands[operand].storage {
+                Storage::Pinned(start) => start.plus(tile.offset),
+                _ => unreachable!("the plan was told which operands are pinned"),
+            },
+        }
+    }
+
+    fn on_device(&self, tile: Tile<OnDevice>) -> DeviceAddress {
+        within(self.device, tile).plus(tile.offset)
+    }
+
+    fn copy(&self, host: Tile<Pinned>, device: Tile<OnDevice>) -> Copy2d {
+        assert_eq!((host.shape(), host.width), (device.shape(), device.width));
+        Copy2d {
+            host: Rows { start: self.pinned(host), pitch: host.pitch * host.width },
+            device: Rows { start: self.on_device(device), pitch: device.pitch * device.width },
+            rows: host.rows,
+            row_bytes: host.cols * host.width,
+        }
+    }
+
+    fn words(&self, argument: Argument) -> Vec<u64> {
+        match argument {
+            Argument::Number(number) => vec![number],
+            Argument::Reads(tile) | Argument::Writes(tile) => {
+                let address = match tile.space {
+                    Reachable::Device => self.on_device(tile.in_space(OnDevice)).0,
+                    Reachable::Mapped(memory) => self.pinned(tile.in_space(memory)).mapped,
+                };
+                [address, tile.rows, tile.cols, tile.pitch].map(|word| word as u64).into()
+            }
+        }
+    }
+}
+
+/// The start of the memory, once it is certain that the tile lies inside it.
+fn within<Address, Space: Copy>(memory: Option<(Address, usize)>, tile: Tile<Space>) -> Address {
+    memory.filter(|(_, bytes)| tile.extent().end <= *bytes).expect("a plan stays inside what its outline asks for").0
+}

@@ -1,0 +1,138 @@
+//! Carries out a plan.
+//!
+//! One thread deals the steps out to five lanes and polls for their ends. It never blocks on any one lane, so a slow
+//! disk does not hold up the uploads, and a failure anywhere stops everything. Streams wait for each other on the
+//! device; a wait between a stream and the host's threads is kept here, by holding the step back.
+
+mod addresses;
+mod staging;
+mod timeline;
+
+pub use addresses::Addresses;
+pub use staging::StagingThreads;
+pub use timeline::{Span, Timeline};
+
+use crate::Result;
+use crate::device::{Device, Stream, Streams};
+use crate::plan::{After, Lane, PerLane, Plan, Step, Waits};
+use staging::Staging;
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+const STREAMS: [(Lane, Stream); 3] =
+    [(Lane::Upload, Stream::Upload), (Lane::Compute, Stream::Compute), (Lane::Download, Stream::Download)];
+
+/// How far the plan is read ahead. Uploads must be able to pass all the pieces of a large block's download.
+const MOST_WAITING: usize = 8192;
+
+/// A driver blocks the caller when its own queue is full.
+const MOST_IN_FLIGHT: usize = 64;
+
+/// The thread spins for this long after the last news, and then naps between polls.
+const SPIN: Duration = Duration::from_micros(100);
+const NAP: Duration = Duration::from_micros(50);
+
+/// When this returns, with or without an error, nothing is in flight.
+///
+/// # Safety
+/// The plan was made for these operands, and `addresses` has the memory that its outline asks for. The last operand
+/// is the view of a `ViewMut`. `derive` gives every wait that the plan needs, as [`Waits::before`] does.
+pub unsafe fn run(
+    device: &dyn Device,
+    threads: &StagingThreads,
+    addresses: &Addresses,
+    plan: &dyn Plan,
+    mut derive: impl FnMut(&mut Waits, &Step) -> After,
+    timeline: &mut Timeline,
+) -> Result<()> {
+    let streams = device.streams()?;
+    threads.scope(addresses, |staging| {
+        let mut runner =
+            Runner { streams, staging, addresses, timeline, lanes: PerLane::default(), news: Instant::now() };
+        let mut waits = Waits::default();
+        plan.steps(&mut |step| {
+            let (lane, after) = (step.lane(), derive(&mut waits, &step));
+            runner.lanes[lane].waiting.push_back((step, after));
+            runner.issue(lane)?;
+            while runner.count(|lane| lane.waiting.len()) >= MOST_WAITING {
+                runner.advance()?;
+            }
+            Ok(())
+        })?;
+        while runner.count(|lane| lane.waiting.len() + lane.in_flight.len()) > 0 {
+            runner.advance()?;
+        }
+        Ok(())
+    })
+}
+
+#[derive(Default)]
+struct LaneState {
+    waiting: VecDeque<(Step, After)>,
+    in_flight: VecDeque<Step>,
+    retired: u64,
+}
+
+struct Runner<'a, 'scope, 'watch> {
+    streams: Box<dyn Streams + 'a>,
+    staging: Staging<'a, 'scope>,
+    addresses: &'a Addresses<'a>,
+    timeline: &'a mut Timeline<'watch>,
+    lanes: PerLane<LaneState>,
+    /// When a step last ended.
+    news: Instant,
+}
+
+impl Runner<'_, '_, '_> {
+    fn count(&self, steps: impl Fn(&LaneState) -> usize) -> usize {
+        Lane::ALL.into_iter().map(|lane| steps(&self.lanes[lane])).sum()
+    }
+
+    fn advance(&mut self) -> Result<()> {
+        for lane in Lane::ALL {
+            self.issue(lane)?;
+        }
+        self.staging.collect(if self.news.elapsed() < SPIN { Duration::ZERO } else { NAP })?;
+        for lane in Lane::ALL {
+            let ended = match STREAMS.iter().find(|(own, _)| *own == lane) {
+                Some(&(_, stream)) => self.streams.retire(stream)?,
+                None => self.staging.retire(lane),
+            };
+            if let Some(seconds) = ended {
+                let step = self.lanes[lane].in_flight.pop_front().expect("only an issued step ends");
+                self.lanes[lane].retired += 1;
+                self.timeline.record(&step, seconds);
+                self.news = Instant::now();
+            }
+        }
+        Ok(())
+    }
+
+    fn issue(&mut self, lane: Lane) -> Result<()> {
+        while self.may_issue(lane) {
+            let (step, after) = self.lanes[lane].waiting.pop_front().expect("there is a step to issue");
+            // SAFETY: `run`'s caller promises the memory and the waits. Those on streams go with the command, and
+            // `may_issue` has seen to the others.
+            unsafe {
+                match self.addresses.command(&step) {
+                    Some(command) => self.streams.submit(command, STREAMS.map(|(lane, _)| after[lane]))?,
+                    None => self.staging.submit(&step),
+                }
+            }
+            self.lanes[lane].in_flight.push_back(step);
+        }
+        Ok(())
+    }
+
+    fn may_issue(&self, lane: Lane) -> bool {
+        let own = &self.lanes[lane];
+        let Some((_, after)) = own.waiting.front() else { return false };
+        let limit = if lane == Lane::Write { self.staging.most_writes_in_flight() } else { None };
+        own.in_flight.len() < limit.unwrap_or(MOST_IN_FLIGHT)
+            && Lane::ALL.into_iter().all(|other| {
+                let LaneState { retired, in_flight, .. } = &self.lanes[other];
+                let device_can_wait = lane.is_stream() && other.is_stream();
+                after[other] <= retired + if device_can_wait { in_flight.len() as u64 } else { 0 }
+            })
+    }
+}

@@ -1,0 +1,153 @@
+//! The host threads that copy files and pageable memory to and from the pinned ring.
+
+use super::Addresses;
+use crate::matrix::{Storage, View};
+use crate::plan::{Lane, PerLane, Step};
+use crate::{Error, ErrorKind, Result};
+use rayon::{ScopeFifo, ThreadPool, ThreadPoolBuilder};
+use std::collections::VecDeque;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+use std::{num::NonZero, ops::Range, slice};
+
+/// One thread copies about 9 GB/s, so this many outrun any link.
+const MOST_THREADS: usize = 16;
+
+/// A step is cut into pieces of this size, so that several threads share it.
+const PIECE_BYTES: usize = 1 << 20;
+
+/// Reading and writing have a pool each, so that a slow disk on one side cannot take all the threads.
+pub struct StagingThreads {
+    readers: ThreadPool,
+    writers: ThreadPool,
+}
+
+impl StagingThreads {
+    pub fn new() -> Result<Self> {
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS);
+        let pool = |name: &'static str, threads| {
+            let builder =
+                ThreadPoolBuilder::new().num_threads(threads).thread_name(move |i| format!("tiled {name} {i}"));
+            builder.build().map_err(|cause| Error::new(ErrorKind::Io, format!("cannot start threads: {cause}")))
+        };
+        // Some cores are left to the writers, and to the thread that deals out the steps.
+        Ok(Self { readers: pool("read", cores - cores / 5)?, writers: pool("write", cores.div_ceil(2))? })
+    }
+
+    /// When this returns, every piece has ended or been given up.
+    pub fn scope<R>(&self, addresses: &Addresses, work: impl FnOnce(Staging) -> R) -> R {
+        let (abandoned, (sender, ended), origin) = (&AtomicBool::new(false), mpsc::channel(), Instant::now());
+        self.readers.in_place_scope_fifo(|readers| {
+            self.writers.in_place_scope_fifo(|writers| {
+                let lanes = PerLane::default();
+                work(Staging { readers, writers, addresses, abandoned, origin, sender, ended, lanes })
+            })
+        })
+    }
+}
+
+pub struct Staging<'a, 'scope> {
+    readers: &'a ScopeFifo<'scope>,
+    writers: &'a ScopeFifo<'scope>,
+    addresses: &'scope Addresses<'scope>,
+    abandoned: &'scope AtomicBool,
+    origin: Instant,
+    sender: Sender<PieceEnded>,
+    ended: Receiver<PieceEnded>,
+    lanes: PerLane<InFlight>,
+}
+
+#[derive(Default)]
+struct InFlight {
+    /// For each step, the pieces that have yet to end, and the time that the others span.
+    steps: VecDeque<(usize, Range<f64>)>,
+    retired: usize,
+}
+
+struct PieceEnded {
+    lane: Lane,
+    step: usize,
+    seconds: Range<f64>,
+    outcome: Result<()>,
+}
+
+impl<'scope> Staging<'_, 'scope> {
+    /// The system lets one thread at a time write to a file, and the others would only spin on its lock.
+    pub fn most_writes_in_flight(&self) -> Option<usize> {
+        self.addresses.operands.last().is_some_and(is_file).then_some(2)
+    }
+
+    /// Starts a read or a write.
+    ///
+    /// # Safety
+    /// Nothing else touches what the step writes, or writes what it reads, until it is retired or the scope ends.
+    pub unsafe fn submit(&mut self, step: &Step) {
+        let (Step::Read { operand, part, to: slot } | Step::Write { from: slot, operand, part }) = *step else {
+            unreachable!("this is a step for a stream");
+        };
+        let (lane, matrix) = (step.lane(), self.addresses.operands[operand]);
+        let piece_bytes = if lane == Lane::Write && is_file(&matrix) { slot.bytes() } else { PIECE_BYTES };
+        let mut pieces = 0;
+        for piece in part.pieces(piece_bytes / slot.width) {
+            let (cells, buffer) = (matrix.part(part.place(piece)), slot.part(piece));
+            let start = self.addresses.pinned(buffer).on_host;
+            // SAFETY: a piece of a dense slot is contiguous, no two pieces overlap, and the caller promises the rest.
+            self.spawn(lane, move || unsafe {
+                match lane {
+                    Lane::Read => cells.read_into(slice::from_raw_parts_mut(start as *mut u8, buffer.bytes())),
+                    _ => cells.write_from(slice::from_raw_parts(start as *const u8, buffer.bytes())),
+                }
+            });
+            pieces += 1;
+        }
+        self.lanes[lane].steps.push_back((pieces, f64::INFINITY..0.0));
+    }
+
+    /// Starts a piece of the step that is being submitted.
+    fn spawn(&self, lane: Lane, copy: impl FnOnce() -> Result<()> + Send + 'scope) {
+        let step = self.lanes[lane].retired + self.lanes[lane].steps.len();
+        let (sender, abandoned, origin) = (self.sender.clone(), self.abandoned, self.origin);
+        let threads = if lane == Lane::Read { self.readers } else { self.writers };
+        threads.spawn_fifo(move |_| {
+            if !abandoned.load(Relaxed) {
+                let start = origin.elapsed().as_secs_f64();
+                let outcome = panic::catch_unwind(AssertUnwindSafe(copy))
+                    .unwrap_or_else(|_| Err(Error::new(ErrorKind::Io, "a staging thread panicked")));
+                // Nobody listens any more if the run has failed.
+                sender.send(PieceEnded { lane, step, seconds: start..origin.elapsed().as_secs_f64(), outcome }).ok();
+            }
+        });
+    }
+
+    /// Takes note of the pieces that have ended, after waiting up to `patience` for the first.
+    pub fn collect(&mut self, patience: Duration) -> Result<()> {
+        for piece in self.ended.recv_timeout(patience).into_iter().chain(self.ended.try_iter()) {
+            piece.outcome?;
+            let lane = &mut self.lanes[piece.lane];
+            let (left, seconds) = &mut lane.steps[piece.step - lane.retired];
+            *left -= 1;
+            *seconds = seconds.start.min(piece.seconds.start)..seconds.end.max(piece.seconds.end);
+        }
+        Ok(())
+    }
+
+    /// If the lane's oldest step has ended, forgets it and says when it ran.
+    pub fn retire(&mut self, lane: Lane) -> Option<Range<f64>> {
+        let lane = &mut self.lanes[lane];
+        lane.steps.front().filter(|(left, _)| *left == 0)?;
+        lane.retired += 1;
+        lane.steps.pop_front().map(|(_, seconds)| seconds)
+    }
+}
+
+impl Drop for Staging<'_, '_> {
+    fn drop(&mut self) {
+        self.abandoned.store(true, Relaxed);
+    }
+}
+
+fn is_file(view: &View) -> bool {
+    matches!(view.storage, Storage::File(..))
+}
