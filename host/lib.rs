@@ -47,5 +47,11 @@ pub mod internals {
     pub use crate::device::{
         Command, Copy2d, Device, DeviceAddress, DeviceMemory, PinnedMemory, Rows, Stream, Streams,
     };
+    pub use crate::matrix::PinnedAddress;
     pub use crate::settings::Overrides;
+
+    /// Where a view starts, if it is in pinned memory.
+    pub fn pinned_address(view: crate::View) -> Option<PinnedAddress> {
+        if let crate::matrix::Storage::Pinned(address) = view.storage { Some(address) } else { None }
+    }
 }

@@ -10,9 +10,9 @@ mod view;
 
 pub use dtype::{DType, Element};
 pub use file::{MatrixFile, OutputFile};
-pub use view::{View, ViewMut};
+pub use view::{PinnedAddress, View, ViewMut};
 
 pub(crate) use file::{as_matrix, result_bytes};
 pub(crate) use pending::{PendingFile, remove_unfinished_files};
 pub(crate) use rect::Rect;
-pub(crate) use view::{PinnedAddress, Storage};
+pub(crate) use view::Storage;

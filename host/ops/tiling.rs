@@ -92,9 +92,18 @@ impl Tiling {
         let (all_rows, all_cols) = (self.output().shape.0.max(1), self.output().shape.1.max(1));
         let most_cells = most_cells.max(1);
         let widths = (0..=most_cells.ilog2()).map(|power| 1 << power).chain([all_cols, most_cells / all_rows]);
-        let shapes = widths
-            .map(|cols| cols.clamp(1, all_cols.min(most_cells)))
-            .map(|cols| ((most_cells / cols).min(all_rows), cols));
+        // Whole blocks of the kernels, where that gives up little.
+        let trim = |length: usize, all: usize| {
+            if length >= all {
+                all
+            } else if length > 128 {
+                length / 64 * 64
+            } else {
+                length
+            }
+        };
+        let widths = widths.map(|cols| trim(cols.clamp(1, most_cells), all_cols));
+        let shapes = widths.map(|cols| (trim(most_cells / cols, all_rows), cols));
         let cost = |&shape: &(usize, usize)| crate::Lane::ALL.map(|lane| self.seconds(shape)[lane]).iter().sum::<f64>();
         shapes.min_by(|a, b| cost(a).total_cmp(&cost(b))).expect("there is a shape")
     }

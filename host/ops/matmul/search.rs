@@ -18,16 +18,22 @@ const SECONDS_PER_LAUNCHES: f64 = 30e-6;
 /// Hidden work still costs power and memory bandwidth. Counting a little of it also breaks ties.
 const WEIGHT_OF_HIDDEN_WORK: f64 = 0.1;
 
+/// A factor that took more of the budget than this would leave room for only tiny blocks.
+const LARGEST_RESIDENT_SHARE: f64 = 0.9;
+
 pub fn cheapest(problem: &Problem) -> Result<Blocking> {
     let budget = problem.machine.device_budget;
     let kernels = ProductKernel::choices(&problem.machine, problem.width());
     if problem.is_empty() {
         return Ok(Blocking { edge: [1, 1], depth: 1, outer: 0, kept: [false; 2], kernel: kernels[0], slices: 1 });
     }
-    // A factor that fits is promised a single upload, even where the model sees nothing to gain.
+    // If one factor fits, each is promised a single upload, even where the model sees nothing to gain.
     let smaller = usize::from(problem.operands[1].bytes() <= problem.operands[0].bytes());
-    let fits = problem.operands[smaller].bytes() <= budget;
-    let rank = |blocking: &Blocking| (fits && blocking.uploads(problem, smaller) > 1, estimate(problem, blocking).cost);
+    let fits = problem.operands[smaller].bytes() as f64 <= budget as f64 * LARGEST_RESIDENT_SHARE;
+    let rank = |blocking: &Blocking| {
+        let repeats = [smaller, 1 - smaller].map(|side| fits && blocking.uploads(problem, side) > 1);
+        (repeats, estimate(problem, blocking).cost)
+    };
 
     let affordable = candidates(problem, kernels).filter(|blocking| blocking.memory(problem).bytes <= budget);
     let best = affordable

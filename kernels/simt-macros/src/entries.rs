@@ -72,7 +72,7 @@ fn instance(options: &Options, function: &ItemFn, generics: &[TokenStream]) -> R
             // SAFETY: the caller of `emulate` promises the arguments, and the emulator provides `shared_bytes`.
             entry: |mut words| unsafe {
                 #(let #names = <#types as ::simt::launch::Argument>::take(&mut words);)*
-                #call
+                ::simt::launch::with_hardware_fma(#[inline(always)] || #call)
             },
         }
     }};

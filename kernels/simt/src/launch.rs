@@ -3,7 +3,7 @@
 use crate::{Element, GlobalView};
 use std::{fmt, str::FromStr};
 
-pub use crate::machine::{Fault, emulate, emulator_threads};
+pub use crate::machine::{Fault, emulate, emulator_threads, with_hardware_fma};
 
 /// A generation of GPUs that PTX is built for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

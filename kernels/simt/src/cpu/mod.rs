@@ -99,6 +99,23 @@ pub(crate) fn mma_f64(sums: &mut [f64; 4], a: [f64; 4], b: [f64; 2]) {
     });
 }
 
+/// The baseline x86-64 has no fused multiply-add, and calls a function for each. This compiles `kernel` a second time,
+/// for the CPUs that have one. The bits are the same.
+#[doc(hidden)]
+#[inline(always)]
+pub fn with_hardware_fma(kernel: impl FnOnce()) {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("fma") {
+        #[target_feature(enable = "fma")]
+        fn run(kernel: impl FnOnce()) {
+            kernel();
+        }
+        // SAFETY: this CPU has the feature.
+        return unsafe { run(kernel) };
+    }
+    kernel();
+}
+
 #[inline(always)]
 pub(crate) fn fma_f32(a: f32, b: f32, c: f32) -> f32 {
     a.mul_add(b, c)

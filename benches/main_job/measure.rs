@@ -1,0 +1,105 @@
+//! Timing, the link's ceilings, and the table's rows.
+
+use crate::Outcome;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{fmt, time::Duration};
+use tiled::internals::{Command, Copy2d, DeviceAddress, DeviceMemory, PinnedMemory, Rows, Stream};
+use tiled::{Engine, View};
+
+/// The rates of several runs, sorted.
+pub struct Rates(Vec<f64>);
+
+impl Rates {
+    /// `run` does `amount` of work and says how many seconds it took. A first run warms up, and is not counted.
+    pub fn of(amount: f64, runs: usize, mut run: impl FnMut() -> Outcome<f64>) -> Outcome<Self> {
+        run()?;
+        Ok(Self::new((0..runs).map(|_| Ok(amount / run()?)).collect::<Outcome<_>>()?))
+    }
+
+    pub fn new(mut rates: Vec<f64>) -> Self {
+        rates.sort_by(f64::total_cmp);
+        Self(rates)
+    }
+
+    pub fn median(&self) -> f64 {
+        self.0[self.0.len() / 2]
+    }
+}
+
+impl fmt::Display for Rates {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:.2} ({:.2} to {:.2})", self.median(), self.0[0], self.0[self.0.len() - 1])
+    }
+}
+
+pub fn compare(what: &str, ours: &Rates, peer: &str, theirs: &Rates, unit: &str) {
+    println!("{what}: {:.3} of {peer}; {ours} against {theirs} {unit}", ours.median() / theirs.median());
+}
+
+/// Runs commands with no waits between their streams, and gives the seconds from the first start to the last end.
+///
+/// # Safety
+/// As for `Streams::submit`.
+pub unsafe fn time(engine: &Engine, commands: &[Command]) -> Outcome<f64> {
+    let mut streams = engine.device().streams()?;
+    for command in commands {
+        // SAFETY: the caller's promise is the same.
+        unsafe { streams.submit(command.clone(), [0; 3]) }?;
+    }
+    let mut spans = Vec::new();
+    while spans.len() < commands.len() {
+        for stream in [Stream::Upload, Stream::Compute, Stream::Download] {
+            spans.extend(streams.retire(stream)?);
+        }
+    }
+    let (first, last) =
+        spans.iter().fold((f64::MAX, 0.0), |(first, last), span| (span.start.min(first), span.end.max(last)));
+    Ok(last - first)
+}
+
+fn flat_copy(host: tiled::internals::PinnedAddress, device: DeviceAddress, bytes: usize) -> Copy2d {
+    let (host, device) = (Rows { start: host, pitch: bytes }, Rows { start: device, pitch: bytes });
+    Copy2d { host, device, rows: 1, row_bytes: bytes }
+}
+
+/// The copy engines' rate for pinned memory, in GB/s: upwards alone, or each way while both work.
+pub fn link(engine: &Engine, both_ways: bool) -> Outcome<Rates> {
+    const BYTES: usize = 2 << 30;
+    let (source, target) = (PinnedMemory::new(engine.device(), BYTES)?, PinnedMemory::new(engine.device(), BYTES)?);
+    let memory = DeviceMemory::new(&**engine.device(), 2 * BYTES)?;
+    let up = Command::Upload(flat_copy(source.start(), memory.start(), BYTES));
+    let down = Command::Download(flat_copy(target.start(), memory.start().plus(BYTES), BYTES));
+    let commands = &[up, down][..1 + usize::from(both_ways)];
+    // SAFETY: the four buffers are distinct, and outlive the call.
+    Rates::of(BYTES as f64 / 1e9, 5, || unsafe { time(engine, commands) })
+}
+
+/// Copies a whole pinned matrix to the device, or fills it from there.
+///
+/// # Safety
+/// `device` has room for it. For a download, nothing else uses the matrix meanwhile.
+pub unsafe fn transfer(engine: &Engine, matrix: View, device: DeviceAddress, way: fn(Copy2d) -> Command) -> Outcome {
+    let bytes = matrix.shape().0 * matrix.shape().1 * matrix.dtype().size();
+    let copy = flat_copy(tiled::internals::pinned_address(matrix).ok_or("the matrix is not pinned")?, device, bytes);
+    // SAFETY: the caller promises both sides.
+    unsafe { time(engine, &[way(copy)]) }.map(drop)
+}
+
+/// The most device memory that the driver saw taken during `work`. Watching disturbs, so this is never a timed run.
+pub fn memory_taken(engine: &Engine, work: impl FnOnce() -> Outcome) -> Outcome<usize> {
+    let (before, done) = (engine.device().free_bytes()?, AtomicBool::new(false));
+    std::thread::scope(|scope| {
+        let watcher = scope.spawn(|| {
+            let mut least = before;
+            while !done.load(Relaxed) {
+                least = least.min(engine.device().free_bytes()?);
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            tiled::Result::Ok(before - least)
+        });
+        let outcome = work();
+        done.store(true, Relaxed);
+        outcome?;
+        Ok(watcher.join().expect("the watcher does not panic")?)
+    })
+}

@@ -1,0 +1,13 @@
+//! One suite for both devices: it runs on the GPU where there is one, and else on the emulator.
+//!
+//! `TILED_PTX=sm_75` or `sm_80` runs it on older PTX.
+
+mod bad_input;
+mod cases;
+mod command;
+mod driver;
+mod files;
+mod fixtures;
+mod matmul;
+mod random;
+mod transpose;
