@@ -4,13 +4,13 @@ use super::{Layout, Machine, Operand, Place, Slots, slots::SLOT_ALIGNMENT};
 use crate::{Error, ErrorKind, Result, error::size};
 
 /// Long enough that starting a copy is a few percent of it.
-const LARGEST_SLOT: usize = 8 << 20;
+const LARGEST_SLOT: usize = 4 << 20;
 
 /// So that some slots fill while others drain.
 const FEWEST_SLOTS: usize = 4;
 
-/// Pinning is slow, and more slots than this buy no more overlap.
-const MOST_SLOTS: usize = 16;
+/// More slots buy no more overlap, take longer to pin, and no longer fit in the CPU's last cache.
+const MOST_SLOTS: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Ring {

@@ -16,7 +16,7 @@ use std::{num::NonZero, ops::Range, slice};
 const MOST_THREADS: usize = 16;
 
 /// A step is cut into pieces of this size, so that several threads share it.
-const PIECE_BYTES: usize = 1 << 20;
+const PIECE_BYTES: usize = 512 << 10;
 
 /// Reading and writing have a pool each, so that a slow disk on one side cannot take all the threads.
 pub struct StagingThreads {

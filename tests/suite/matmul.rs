@@ -101,7 +101,7 @@ fn check_exactly<T: Real>(engine: &Engine, sizes @ [m, k, n]: [usize; 3], kernel
 fn every_kernel_is_exact_on_small_integers() {
     let emulated = engine().is_emulated();
     // Large enough that the planner wants the large kernels, and ragged on every side.
-    let large = if emulated { [251, 203, 381] } else { [1531, 203, 1277] };
+    let large = if emulated { [251, 203, 381] } else { [2299, 203, 2171] };
     for arch in if emulated { Arch::ALL.map(Some).to_vec() } else { vec![None] } {
         let engine =
             Engine::builder().trace(true).overrides(Overrides { ptx: arch, ..Default::default() }).open().unwrap();
