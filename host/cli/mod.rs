@@ -10,7 +10,7 @@ mod trace;
 use crate::matrix::remove_unfinished_files;
 use arguments::Arguments;
 use clap::Parser;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use std::ffi::OsString;
 
@@ -37,7 +37,7 @@ pub fn run_command(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 /// An unfinished output has not taken its name, so there is nothing to wait for.
 fn exit_on_signals() {
     // Without the handlers, a signal ends the process all the same.
-    let Ok(mut signals) = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGXFSZ]) else { return };
+    let Ok(mut signals) = Signals::new([SIGINT, SIGTERM, SIGXFSZ]) else { return };
     std::thread::spawn(move || {
         // Once it is caught, a file-size limit makes the write fail with an error of its own.
         if let Some(signal) = signals.forever().find(|&signal| signal != SIGXFSZ) {

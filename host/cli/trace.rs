@@ -93,11 +93,14 @@ fn draw(backend: SVGBackend, report: &Report) -> std::result::Result<(), Box<dyn
         .y_label_formatter(&lane_at)
         .draw()?;
 
+    // A step shorter than this would not be drawn at all.
+    let pixel = duration(report) / f64::from(chart.plotting_area().dim_in_pixel().0 - 1);
     // Every other step of a lane is paler, so that steps with no gap between them can be told apart.
     for lane in Lane::ALL {
         let spans = report.timeline.iter().filter(|span| span.lane == lane).enumerate();
         chart.draw_series(spans.map(|(number, span)| {
-            let corners = [(span.seconds.start, row_of(lane) + 0.35), (span.seconds.end, row_of(lane) - 0.35)];
+            let end = span.seconds.end.max(span.seconds.start + pixel);
+            let corners = [(span.seconds.start, row_of(lane) + 0.35), (end, row_of(lane) - 0.35)];
             Rectangle::new(corners, COLOURS[lane as usize].mix(if number % 2 == 0 { 1.0 } else { 0.7 }).filled())
         }))?;
     }

@@ -7,7 +7,7 @@ use kernels::random::normal::{RANDOM_NORMAL, normal};
 use simt::launch::Kernel;
 
 /// On one core.
-const EMULATED_SECONDS_PER_CELL: f64 = 50e-9;
+const EMULATED_SECONDS_PER_CELL: f64 = 70e-9;
 
 pub struct Random {
     machine: Machine,

@@ -7,7 +7,7 @@ use kernels::{copy::coalesced::COPY_COALESCED, transpose::padded::TRANSPOSE_PADD
 use simt::launch::Kernel;
 
 /// On one core.
-pub const EMULATED_SECONDS_PER_CELL: f64 = 20e-9;
+pub const EMULATED_SECONDS_PER_CELL: f64 = 35e-9;
 
 /// The kernel that moves a tile, and turns it or not.
 pub fn mover(machine: &Machine, turns: bool, width: usize) -> &'static Kernel {

@@ -29,10 +29,10 @@ impl ProductKernel {
             emulated_seconds_per_term,
         };
         let large = match machine.find_kernel(&tensor_cores::PRODUCT_TENSOR_CORES, width) {
-            Some(kernel) => of(kernel, 1.6, 6e-9),
-            None => of(machine.kernel(&pipelined::PRODUCT_PIPELINED, width), 0.8, 4e-9),
+            Some(kernel) => of(kernel, 1.6, 2.2e-9),
+            None => of(machine.kernel(&pipelined::PRODUCT_PIPELINED, width), 0.8, 2.3e-9),
         };
-        [large, of(machine.kernel(&shared_tiles::PRODUCT_SHARED_TILES, width), 0.12, 16e-9)]
+        [large, of(machine.kernel(&shared_tiles::PRODUCT_SHARED_TILES, width), 0.12, 26e-9)]
     }
 
     /// Into how many slices to cut a panel, so that a small block still occupies every multiprocessor.
