@@ -1,8 +1,9 @@
 //! Matrices in .npy files.
 //!
-//! They are read and written with positioned calls, never mapped. A file that shrinks or a disk that fills is then an
+//! They are read and written with positioned calls, not mapped. A file that shrinks or a disk that fills is then an
 //! error and not a bus fault, and the process's memory does not grow with the file.
 
+use super::memory_file::MemoryFile;
 use super::{DType, PendingFile, Storage, View, ViewMut, npy};
 use crate::{Error, ErrorKind, Result, error::size};
 use std::fs::{self, File};
@@ -17,6 +18,8 @@ pub(crate) struct OpenFile {
     pub path: PathBuf,
     /// The size of an element, if the file is big-endian.
     reversed_width: Option<usize>,
+    /// For an output that lives in memory.
+    in_memory: Option<MemoryFile>,
 }
 
 impl OpenFile {
@@ -32,7 +35,12 @@ impl OpenFile {
     }
 
     pub fn write(&self, offset: usize, buffer: &[u8]) -> Result<()> {
-        self.file.write_all_at(buffer, offset as u64).map_err(|cause| Error::io("write", &self.path, cause))
+        let ordinary_write = || self.file.write_all_at(buffer, offset as u64);
+        let outcome = match &self.in_memory {
+            Some(memory) => memory.write(&self.file, offset, buffer, ordinary_write),
+            None => ordinary_write(),
+        };
+        outcome.map_err(|cause| Error::io("write", &self.path, cause))
     }
 }
 
@@ -71,7 +79,7 @@ impl MatrixFile {
             return Err(refuse(format!("it is cut short: it has {found} bytes, and its header calls for {needed}")));
         }
         let reversed_width = header.big_endian.then_some(header.dtype.size());
-        Ok(Self { data: OpenFile { file, path: path.into(), reversed_width }, header })
+        Ok(Self { data: OpenFile { file, path: path.into(), reversed_width, in_memory: None }, header })
     }
 
     /// The shape as NumPy has it, with two lengths, one or none.
@@ -126,8 +134,9 @@ impl OutputFile {
             return Err(failed(io::Error::other(cause)));
         }
         pending.file().set_len(length as u64).map_err(failed)?;
-        let data =
-            OpenFile { file: pending.file().try_clone().map_err(failed)?, path: path.into(), reversed_width: None };
+        let file = pending.file().try_clone().map_err(failed)?;
+        let in_memory = MemoryFile::of(&file).filter(|_| pending.is_unnamed());
+        let data = OpenFile { file, path: path.into(), reversed_width: None, in_memory };
         data.write(0, &header)?;
         Ok(Self { pending, data, data_start: header.len(), dtype, shape })
     }

@@ -2,6 +2,7 @@
 
 mod dtype;
 mod file;
+mod memory_file;
 mod npy;
 mod pending;
 mod rect;

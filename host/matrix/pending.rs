@@ -56,6 +56,11 @@ impl PendingFile {
         &self.file
     }
 
+    /// If so, no other program can open it by accident.
+    pub fn is_unnamed(&self) -> bool {
+        self.temporary_name.is_none()
+    }
+
     /// Where the file will be.
     pub fn target(&self) -> &Path {
         &self.target

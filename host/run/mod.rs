@@ -28,7 +28,7 @@ const MOST_WAITING: usize = 8192;
 /// A driver blocks the caller when its own queue is full.
 const MOST_IN_FLIGHT: usize = 64;
 
-/// The thread spins for this long after the last news, and then naps between polls.
+/// The thread spins for this long after the last news, unless the staging threads need its core. Else it naps.
 const SPIN: Duration = Duration::from_micros(100);
 const NAP: Duration = Duration::from_micros(50);
 
@@ -92,7 +92,8 @@ impl Runner<'_, '_, '_> {
         for lane in Lane::ALL {
             self.issue(lane)?;
         }
-        self.staging.collect(if self.news.elapsed() < SPIN { Duration::ZERO } else { NAP })?;
+        let is_staging = [Lane::Read, Lane::Write].iter().any(|&lane| !self.lanes[lane].in_flight.is_empty());
+        self.staging.collect(if !is_staging && self.news.elapsed() < SPIN { Duration::ZERO } else { NAP })?;
         for lane in Lane::ALL {
             let ended = match STREAMS.iter().find(|(own, _)| *own == lane) {
                 Some(&(_, stream)) => self.streams.retire(stream)?,
@@ -127,8 +128,7 @@ impl Runner<'_, '_, '_> {
     fn may_issue(&self, lane: Lane) -> bool {
         let own = &self.lanes[lane];
         let Some((_, after)) = own.waiting.front() else { return false };
-        let limit = if lane == Lane::Write { self.staging.most_writes_in_flight() } else { None };
-        own.in_flight.len() < limit.unwrap_or(MOST_IN_FLIGHT)
+        own.in_flight.len() < MOST_IN_FLIGHT
             && Lane::ALL.into_iter().all(|other| {
                 let LaneState { retired, in_flight, .. } = &self.lanes[other];
                 let device_can_wait = lane.is_stream() && other.is_stream();

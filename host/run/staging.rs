@@ -18,10 +18,14 @@ const MOST_THREADS: usize = 16;
 /// A step is cut into pieces of this size, so that several threads share it.
 const PIECE_BYTES: usize = 512 << 10;
 
+/// Writes to one file share locks in the system, so more threads than this only get in each other's way.
+const FILE_WRITERS: usize = 2;
+
 /// Reading and writing have a pool each, so that a slow disk on one side cannot take all the threads.
 pub struct StagingThreads {
     readers: ThreadPool,
-    writers: ThreadPool,
+    memory_writers: ThreadPool,
+    file_writers: ThreadPool,
 }
 
 impl StagingThreads {
@@ -33,14 +37,20 @@ impl StagingThreads {
             builder.build().map_err(|cause| Error::new(ErrorKind::Io, format!("cannot start threads: {cause}")))
         };
         // Some cores are left to the writers, and to the thread that deals out the steps.
-        Ok(Self { readers: pool("read", cores - cores / 5)?, writers: pool("write", cores.div_ceil(2))? })
+        Ok(Self {
+            readers: pool("read", cores - cores / 5)?,
+            memory_writers: pool("copy", cores.div_ceil(2))?,
+            file_writers: pool("write", FILE_WRITERS)?,
+        })
     }
 
     /// When this returns, every piece has ended or been given up.
     pub fn scope<R>(&self, addresses: &Addresses, work: impl FnOnce(Staging) -> R) -> R {
         let (abandoned, (sender, ended), origin) = (&AtomicBool::new(false), mpsc::channel(), Instant::now());
+        let to_file = addresses.operands.last().is_some_and(is_file);
+        let writers = if to_file { &self.file_writers } else { &self.memory_writers };
         self.readers.in_place_scope_fifo(|readers| {
-            self.writers.in_place_scope_fifo(|writers| {
+            writers.in_place_scope_fifo(|writers| {
                 let lanes = PerLane::default();
                 work(Staging { readers, writers, addresses, abandoned, origin, sender, ended, lanes })
             })
@@ -74,11 +84,6 @@ struct PieceEnded {
 }
 
 impl<'scope> Staging<'_, 'scope> {
-    /// The system lets one thread at a time write to a file, and the others would only spin on its lock.
-    pub fn most_writes_in_flight(&self) -> Option<usize> {
-        self.addresses.operands.last().is_some_and(is_file).then_some(2)
-    }
-
     /// Starts a read or a write.
     ///
     /// # Safety

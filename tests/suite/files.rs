@@ -70,3 +70,20 @@ fn an_input_that_shrinks_is_an_error_and_leaves_no_output() {
     drop(output);
     assert_eq!(sandbox.names(), ["a.npy"]);
 }
+
+/// Long runs of such a file are written in two ways at once.
+#[test]
+#[cfg(target_os = "linux")]
+fn an_output_in_a_memory_file_system_is_whole() {
+    let (rows, cols) = (2300, 1701);
+    let cells: Vec<u32> = (1..=rows as u32 * cols as u32).collect();
+    let input = tiled::View::new(&cells, rows, cols).unwrap();
+    let folder = tempfile::tempdir_in("/dev/shm").unwrap();
+    let path = folder.path().join("out.npy");
+    for input in [input, input.t()] {
+        let mut output = tiled::OutputFile::create(&path, input.dtype(), input.shape().1, input.shape().0).unwrap();
+        crate::cases::engine().transpose(input, output.view_mut()).unwrap();
+        output.commit().unwrap();
+        assert!(load::<u32>(&path).1 == input.t().to_vec::<u32>().unwrap());
+    }
+}
