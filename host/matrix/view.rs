@@ -17,6 +17,11 @@ pub struct PinnedAddress {
 }
 
 impl PinnedAddress {
+    /// As kernels address it.
+    pub fn mapped(self) -> usize {
+        self.mapped
+    }
+
     pub(crate) fn plus(self, bytes: usize) -> Self {
         Self { on_host: self.on_host + bytes, mapped: self.mapped + bytes, ..self }
     }

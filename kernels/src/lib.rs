@@ -1,6 +1,7 @@
 //! The kernels. Each compiles to PTX for a GPU, and to ordinary code for the emulator.
 //!
-//! There is one folder for each family of patterns, and one file for each kernel. All take matrices of any shape,
+//! There is one folder for each family of patterns, and one file for each kernel. The kernels of a family are the
+//! rungs of a ladder: each differs from the one below in one way. All take matrices of any shape,
 //! in device memory or in mapped host memory alike.
 #![no_std]
 // A loop over an index shows which register or cell is meant, and most index several things at once.
@@ -9,6 +10,7 @@
 pub mod copy;
 pub mod product;
 pub mod random;
+pub mod reduction;
 pub mod transpose;
 
 mod walk;

@@ -8,6 +8,7 @@ mod command;
 mod driver;
 mod files;
 mod fixtures;
+mod ladders;
 mod matmul;
 mod random;
 mod transpose;

@@ -14,7 +14,7 @@ use proc_macro::TokenStream;
 /// | Option | Meaning |
 /// |---|---|
 /// | `block = 256`, `block = (32, 8)` | the threads of a block |
-/// | `tile = (64, 64)` | the rows and columns of the result that one block covers |
+/// | `tile = (64, 64)` | the rows and columns that one block covers: of the result or, in a reduction, of the input |
 /// | `types = [u32, u64]`, `types = [(f32, 4), (f64, 2)]` | the generic arguments of each instance: PTX has no generics |
 /// | `resident_blocks = 2` | limits the registers, so that this many blocks fit on a multiprocessor |
 /// | `arch = Sm80` | the oldest PTX that has the kernel |

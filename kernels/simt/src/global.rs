@@ -1,11 +1,11 @@
 //! Matrices in global memory: the device's own, or pinned host memory that is mapped into the device's address space.
 
-use crate::{Element, machine, thread};
+use crate::{Element, Float, machine, thread};
 
 /// A matrix that the kernel only reads.
 pub type Global<T> = GlobalView<T, false>;
 
-/// A matrix that the kernel may also write. No two threads may write one cell.
+/// A matrix that the kernel may also write. No two threads may write one cell, except by atomic additions.
 pub type GlobalMut<T> = GlobalView<T, true>;
 
 /// Rows of adjacent elements, a fixed pitch apart. Only a launch makes one.
@@ -68,6 +68,7 @@ impl<T: Element, const WRITABLE: bool> GlobalView<T, WRITABLE> {
 
     /// Reads a cell, or gives zero past the edge. There is no branch, so many such loads can be in flight at once.
     #[inline(always)]
+    #[track_caller]
     pub fn get_or_zero(self, row: usize, col: usize) -> T {
         // SAFETY: the launch promises that the view is valid, and nothing outside it is touched.
         unsafe { machine::load_global_if(self.contains(row, col), self.address(row, col)) }
@@ -91,8 +92,21 @@ impl<T: Element> GlobalMut<T> {
 
     /// Writes a cell, or does nothing past the edge.
     #[inline(always)]
+    #[track_caller]
     pub fn set_if_inside(self, row: usize, col: usize, value: T) {
         // SAFETY: the launch promises that the view is valid and free of races, and nothing outside it is touched.
         unsafe { machine::store_global_if(self.contains(row, col), self.address(row, col), value) }
+    }
+}
+
+impl<T: Float> GlobalMut<T> {
+    /// Adds to a cell, which must be inside, in one step that no other thread can come between. In f32, a GPU takes
+    /// subnormal numbers as zero here.
+    #[inline(always)]
+    #[track_caller]
+    pub fn atomic_add(self, row: usize, col: usize, value: T) {
+        require!(self.contains(row, col), "addition to ({row}, {col}) outside a {} x {} matrix", self.rows, self.cols);
+        // SAFETY: the launch promises that the view is valid, and that the kernel stays inside it without races.
+        unsafe { machine::atomic_add_global(self.address(row, col), value) }
     }
 }

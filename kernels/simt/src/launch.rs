@@ -3,7 +3,7 @@
 use crate::{Element, GlobalView};
 use std::{fmt, str::FromStr};
 
-pub use crate::machine::{Fault, emulate, emulator_threads, with_hardware_fma};
+pub use crate::machine::{Counts, Fault, Traffic, count, emulate, emulator_threads, with_hardware_fma};
 
 /// A generation of GPUs that PTX is built for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,7 +44,7 @@ pub struct Kernel {
     pub arch: Arch,
     /// The threads of a block, along x and y.
     pub block: (usize, usize),
-    /// The rows and columns of the result that one block covers.
+    /// The rows and columns that one block covers: of the result or, in a reduction, of the input.
     pub tile: (usize, usize),
     /// The blocks that its registers leave room for on one multiprocessor, at least.
     pub resident_blocks: usize,

@@ -1,13 +1,13 @@
-//! A copy in which adjacent threads touch adjacent cells.
+//! Rung 2: adjacent threads touch adjacent cells.
+//!
+//! A warp then uses every byte of the sectors that it asks for.
 //!
 //! Either side may be pinned host memory. The kernel then works across the link, and is a *zero-copy* read or write:
 //! nothing but the address says so.
 
+use super::{CELLS_PER_THREAD, TILE};
 use crate::walk::{WARPS, thread_cells};
 use simt::{Element, Global, GlobalMut, kernel, warp::WARP_SIZE};
-
-const TILE: (usize, usize) = (32, 128);
-const CELLS_PER_THREAD: usize = TILE.0 * TILE.1 / (WARP_SIZE * WARPS);
 
 /// `output = input`.
 #[kernel(block = (WARP_SIZE, WARPS), tile = TILE, types = [u8, u16, u32, u64])]

@@ -1,22 +1,13 @@
-//! A product with 8 x 8 sums in each thread's registers, fed by a pipeline of shared tiles.
+//! Rung 4: fetch ahead.
 //!
-//! *Registers.* For each row of the factors a thread reads 8 values of `a` and 8 of `b`, and makes 64 multiplications
-//! of them. Shared memory is then no longer the limit; the arithmetic units are.
-//!
-//! *Pipeline.* While the block multiplies one pair of tiles, the next two are on their way from global memory. Nothing
-//! waits for them until their turn comes, and one barrier for each step is enough.
+//! Rung 3 stands idle while each pair of tiles comes from global memory. Here the next two pairs are on their way while
+//! the block multiplies one. Nothing waits for them until their turn comes, and one barrier for each step is enough.
 
+use super::register_tiles::{EDGE, THREADS, multiply_tiles, store_sums, thread_corner};
 use super::share::Share;
-use simt::{Float, Global, GlobalMut, Shared, SharedStages, kernel, shared, thread, warp::WARP_SIZE};
+use simt::{Float, Global, GlobalMut, SharedStages, kernel, shared, thread};
 
-const EDGE: usize = 128;
-const THREADS: usize = 256;
 const STAGES: usize = 3;
-
-/// A warp covers 32 x 64 cells, with its lanes in 4 rows of 8. A thread's 8 rows, and likewise its 8 columns, are two
-/// runs of 4, this far apart. The lanes' runs then lie side by side, and no two wide reads meet in a bank.
-const ROW_GAP: usize = 16;
-const COL_GAP: usize = 32;
 
 /// `c = aᵀb`, or `c += aᵀb` if `accumulate` is not 0. The rows of `a` and `b` must be aligned to 16 bytes.
 ///
@@ -37,8 +28,7 @@ pub fn product_pipelined<T: Float, const WORD: usize, const DEPTH: usize>(
 ) {
     let share = Share::of_block(a, b, c, (EDGE, EDGE));
     let fetch = |step| share.fetch::<EDGE, THREADS, DEPTH, EDGE>(step, a_tiles.stage(step), b_tiles.stage(step));
-    let (warp, lane) = (thread::thread_idx_x() as usize / WARP_SIZE, thread::thread_idx_x() as usize % WARP_SIZE);
-    let (top, left) = (warp / 2 * 32 + lane / 8 * 4, warp % 2 * 64 + lane % 8 * 4);
+    let (top, left) = thread_corner();
 
     let mut sums = [[T::ZERO; 8]; 8];
     (0..STAGES - 1).for_each(fetch);
@@ -48,44 +38,7 @@ pub fn product_pipelined<T: Float, const WORD: usize, const DEPTH: usize>(
         fetch(step + STAGES - 1);
 
         let (a_tile, b_tile) = (a_tiles.stage(step).shifted(0, top), b_tiles.stage(step).shifted(0, left));
-        for depth in 0..DEPTH {
-            let (of_a, of_b) =
-                (runs::<T, WORD, DEPTH>(a_tile, depth, ROW_GAP), runs::<T, WORD, DEPTH>(b_tile, depth, COL_GAP));
-            add_outer_product(&mut sums, of_a, of_b);
-        }
+        multiply_tiles::<T, WORD, DEPTH>(&mut sums, a_tile, b_tile);
     }
-    for i in 0..8 {
-        share.store(sums[i], accumulate, |j| (top + spread(i, ROW_GAP), left + spread(j, COL_GAP)));
-    }
-}
-
-/// Where the `i`th of a thread's 8 rows or columns lies.
-#[inline(always)]
-fn spread(i: usize, gap: usize) -> usize {
-    i / 4 * gap + i % 4
-}
-
-/// A thread's 8 values from one row of a tile, read 16 bytes at a time.
-#[inline(always)]
-fn runs<T: Float, const WORD: usize, const DEPTH: usize>(
-    tile: Shared<T, DEPTH, EDGE>,
-    row: usize,
-    gap: usize,
-) -> [T; 8] {
-    let mut values = [T::ZERO; 8];
-    for word in 0..8 / WORD {
-        values[word * WORD..][..WORD].copy_from_slice(&tile.get_adjacent::<WORD>(row, spread(word * WORD, gap)));
-    }
-    values
-}
-
-/// Goes back and forth, so that each multiplication shares a factor with the one before, and need not read it again.
-#[inline(always)]
-fn add_outer_product<T: Float>(sums: &mut [[T; 8]; 8], column: [T; 8], row: [T; 8]) {
-    for i in 0..8 {
-        for turn in 0..8 {
-            let j = if i % 2 == 0 { turn } else { 7 - turn };
-            sums[i][j] = column[i].fma(row[j], sums[i][j]);
-        }
-    }
+    store_sums(&share, sums, accumulate, (top, left));
 }

@@ -1,4 +1,4 @@
-//! A product through shared tiles, with one sum for each thread.
+//! Rung 2: share the loads.
 //!
 //! The block loads a square of each factor once, and every value in it then serves 16 threads. Each multiplication
 //! still costs two reads of shared memory, which is the limit. But the tile is small, so this is the kernel for

@@ -1,6 +1,6 @@
-//! The f64 product on the tensor cores.
+//! Rung 5: multiply on the f64 tensor cores.
 //!
-//! The pipeline of shared tiles is that of [`pipelined`](super::pipelined). But here a warp, not a thread, is the unit
+//! The pipeline of shared tiles is that of rung 4. But here a warp, not a thread, is the unit
 //! of arithmetic: it holds 4 x 4 fragments of sums, and one instruction adds 1,024 products to one of them.
 //!
 //! The tensor cores would stand idle after each barrier, until the first fragments are loaded. So the multiplications

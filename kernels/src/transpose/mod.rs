@@ -1,3 +1,10 @@
 //! Transposes. They move bytes, so there is one instance for each width of element.
+//!
+//! The rungs are [`naive`], [`shared_tile`] and [`padded`].
 
+pub mod naive;
 pub mod padded;
+pub mod shared_tile;
+
+const EDGE: usize = 64;
+const TILE: (usize, usize) = (EDGE, EDGE);

@@ -1,6 +1,6 @@
 //! The state of the block that this CPU thread is running, as the kernel's threads see it.
 
-use super::{memory::CopyQueue, races::RaceDetector};
+use super::{counts::Counter, memory::CopyQueue, races::RaceDetector};
 use crate::warp::WARP_SIZE;
 use corosensei::Yielder;
 use std::{cell::Cell, fmt, panic::Location, ptr};
@@ -48,6 +48,8 @@ pub(super) struct Block {
     pub offers: [[Offer; WARP_SIZE]; 2],
     pub round: usize,
     pub fault: String,
+    /// Only in a launch that counts.
+    pub counter: Option<Counter>,
 }
 
 thread_local! {

@@ -4,13 +4,15 @@
 //! over the CPU's cores.
 
 mod block;
+mod counts;
 mod memory;
 mod races;
 mod scheduler;
 
 pub(crate) use block::fault;
+pub use counts::{Counts, Traffic};
 pub(crate) use memory::*;
-pub use scheduler::{Fault, emulate, emulator_threads};
+pub use scheduler::{Fault, count, emulate, emulator_threads};
 
 use crate::{Element, warp::WARP_SIZE};
 use block::{Offer, Pause, pause, with_block};

@@ -1,11 +1,12 @@
 //! Runs a grid: blocks in parallel, a block's warps in turn, and a warp's lanes in step.
 
 use super::block::{Block, Pause, enter, pause, with_block};
+use super::counts::{Counter, Counts};
 use crate::{launch::Kernel, warp::WARP_SIZE};
 use corosensei::{Coroutine, Yielder, stack::DefaultStack};
 use rayon::prelude::*;
 use std::cell::{Cell, RefCell};
-use std::{fmt, num::NonZero, panic, sync::LazyLock};
+use std::{fmt, num::NonZero, ops::Range, panic, sync::LazyLock};
 
 /// Address space, of which a kernel touches a page or two. The rest is for printing a panic's backtrace.
 const STACK_BYTES: usize = 512 << 10;
@@ -34,8 +35,37 @@ pub fn emulator_threads() -> usize {
 ///
 /// # Safety
 /// Each matrix among `arguments` is valid and aligned, and nothing else uses the writable ones meanwhile. No cell of
-/// global memory is written by one block and used by another: the emulator looks for races in shared memory only.
+/// global memory is written by one block and used by another, atomics apart: the emulator looks for races in shared memory only.
 pub unsafe fn emulate(kernel: &Kernel, grid: [u32; 2], arguments: &[u64]) -> Result<(), Fault> {
+    // SAFETY: the caller's promise is the same.
+    unsafe { run_grid(kernel, grid, arguments, None) }.map(drop)
+}
+
+/// As [`emulate`], several times slower, and counts what the launch does. `host_memory` holds the addresses that would
+/// be reached across the link.
+///
+/// # Safety
+/// As for [`emulate`].
+pub unsafe fn count(
+    kernel: &Kernel,
+    grid: [u32; 2],
+    arguments: &[u64],
+    host_memory: &[Range<usize>],
+) -> Result<Counts, Fault> {
+    // SAFETY: the caller's promise is the same.
+    unsafe { run_grid(kernel, grid, arguments, Some(host_memory)) }
+}
+
+/// Counts only if it is told which memory is the host's.
+///
+/// # Safety
+/// As for [`emulate`].
+unsafe fn run_grid(
+    kernel: &Kernel,
+    grid: [u32; 2],
+    arguments: &[u64],
+    host_memory: Option<&[Range<usize>]>,
+) -> Result<Counts, Fault> {
     static POOL: LazyLock<rayon::ThreadPool> = LazyLock::new(|| {
         let builder = rayon::ThreadPoolBuilder::new().num_threads(emulator_threads());
         builder.thread_name(|i| format!("emulator {i}")).build().expect("the emulator's threads start")
@@ -45,17 +75,18 @@ pub unsafe fn emulate(kernel: &Kernel, grid: [u32; 2], arguments: &[u64]) -> Res
     }
 
     let [across, down] = grid.map(u64::from);
-    POOL.install(|| {
-        (0..across * down).into_par_iter().try_for_each(|number| {
-            let [x, y] = [(number % across) as u32, (number / across) as u32];
-            WORKER.with_borrow_mut(|worker| {
-                worker.run_block(kernel, grid, [x, y], arguments).map_err(|cause| {
-                    *worker = Worker::default(); // Its threads stand in the middle of the kernel.
-                    Fault(format!("kernel {}, block ({x}, {y}): {cause}", kernel.name))
-                })
-            })
+    let run_block = |number: u64| {
+        let [x, y] = [(number % across) as u32, (number / across) as u32];
+        WORKER.with_borrow_mut(|worker| {
+            worker.block.counter = host_memory.map(Counter::new);
+            if let Err(cause) = worker.run_block(kernel, grid, [x, y], arguments) {
+                *worker = Worker::default(); // Its threads stand in the middle of the kernel.
+                return Err(Fault(format!("kernel {}, block ({x}, {y}): {cause}", kernel.name)));
+            }
+            Ok(worker.block.counter.take().map(|counter| counter.counts).unwrap_or_default())
         })
-    })
+    };
+    POOL.install(|| (0..across * down).into_par_iter().map(run_block).try_reduce(Counts::default, |a, b| Ok(a + b)))
 }
 
 /// A kernel's entry, and its arguments.
@@ -123,7 +154,10 @@ fn run_to_end(threads: &mut [Thread]) -> Result<(), String> {
         let warps = threads.chunks_mut(WARP_SIZE).enumerate();
         match agree(warps.map(|(warp, lanes)| Ok((warp * WARP_SIZE, run_warp(warp, lanes)?))))? {
             Pause::Finished => return Ok(()),
-            _ => with_block(|block| block.races.block_barrier()),
+            _ => with_block(|block| {
+                block.races.block_barrier();
+                block.counter.iter_mut().for_each(|counter| counter.counts.barriers += 1);
+            }),
         }
     }
 }
@@ -132,7 +166,9 @@ fn run_to_end(threads: &mut [Thread]) -> Result<(), String> {
 fn run_warp(warp: usize, lanes: &mut [Thread]) -> Result<Pause, String> {
     loop {
         let numbered = (warp * WARP_SIZE..).zip(&mut *lanes);
-        match agree(numbered.map(|(number, thread)| Ok((number, run_thread(number, thread)?))))? {
+        let pause = agree(numbered.map(|(number, thread)| Ok((number, run_thread(number, thread)?))))?;
+        with_block(|block| block.counter.iter_mut().for_each(Counter::close_requests));
+        match pause {
             Pause::Exchange(_) => with_block(|block| block.round += 1),
             Pause::WarpBarrier(_) => with_block(|block| block.races.warp_barrier(warp)),
             pause => return Ok(pause),

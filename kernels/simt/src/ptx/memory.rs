@@ -1,6 +1,6 @@
 //! Loads and stores that name their memory space. Through a plain pointer, LLVM would emit slower, generic ones.
 
-use crate::Element;
+use crate::{Element, Float};
 use core::{arch::asm, mem::transmute_copy};
 
 #[inline(always)]
@@ -65,6 +65,19 @@ pub(crate) unsafe fn store_global_if<T: Element>(wanted: bool, address: *mut T, 
     }
     // SAFETY: the caller promises the address.
     unsafe { by_width!(size_of::<T>(), store) }
+}
+
+/// `address` must be valid. `red` is an atomic operation whose old value nobody waits for.
+#[inline(always)]
+pub(crate) unsafe fn atomic_add_global<T: Float>(address: *mut T, value: T) {
+    let bits = to_bits(value);
+    // SAFETY: the caller promises the address.
+    unsafe {
+        match size_of::<T>() {
+            4 => asm!("red.global.add.f32 [{}], {};", in(reg64) address, in(reg32) bits as u32, options(nostack)),
+            _ => asm!("red.global.add.f64 [{}], {};", in(reg64) address, in(reg64) bits, options(nostack)),
+        }
+    }
 }
 
 /// Where the block's shared memory starts. `simt-build` declares the symbol.

@@ -1,0 +1,20 @@
+//! Sums of all the cells of a matrix. Each kernel adds that to the one cell of `total`.
+//!
+//! The rungs are [`global_atomics`], [`shared_tree`] and [`warp_shuffles`]. The grid covers the input. Blocks add their
+//! parts atomically, in no fixed order, so the last bits of a sum may change from run to run.
+
+pub mod global_atomics;
+pub mod shared_tree;
+pub mod warp_shuffles;
+
+use crate::walk::thread_cells;
+use simt::{Float, Global};
+
+const TILE: (usize, usize) = (32, 128);
+
+/// The sum of this thread's cells in the block's tile.
+#[inline(always)]
+fn thread_sum<T: Float>(input: Global<T>) -> T {
+    let source = input.window(input.block_corner(TILE), TILE);
+    thread_cells(TILE).fold(T::ZERO, |sum, (row, col)| sum + source.get_or_zero(row, col))
+}

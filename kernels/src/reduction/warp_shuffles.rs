@@ -1,0 +1,27 @@
+//! Rung 3: within a warp, pass the sums from register to register.
+//!
+//! Rung 2 needs shared memory and a barrier for every round. The lanes of one warp need neither: a shuffle hands each
+//! the value of another. Only the 8 warps' sums still go through shared memory, behind one barrier.
+
+use super::{TILE, thread_sum};
+use crate::walk::WARPS;
+use simt::warp::{self, WARP_SIZE};
+use simt::{Float, Global, GlobalMut, Shared, kernel, thread};
+
+/// `total += Σ input`.
+#[kernel(block = (WARP_SIZE, WARPS), tile = TILE, types = [f32, f64])]
+pub fn sum_warp_shuffles<T: Float>(input: Global<T>, total: GlobalMut<T>, sums: Shared<T, 1, WARPS>) {
+    let (warp, lane) = (thread::thread_idx_y() as usize, warp::lane_id());
+
+    let mut sum = thread_sum(input);
+    for distance in [16, 8, 4, 2, 1] {
+        sum += warp::warp_shuffle_down(sum, distance);
+    }
+    if lane == 0 {
+        sums.set(0, warp, sum);
+    }
+    thread::sync_threads(); // One thread reads what every warp wrote.
+    if (warp, lane) == (0, 0) {
+        total.atomic_add(0, 0, (0..WARPS).fold(T::ZERO, |sum, warp| sum + sums.get(0, warp)));
+    }
+}

@@ -1,0 +1,19 @@
+//! Rung 1: read a row, write a column.
+//!
+//! A warp's 32 reads are adjacent, and take 4 sectors of 32 bytes if the cells have 4. Its 32 writes go to 32 different
+//! rows, so each takes a sector of its own, and uses an eighth of it.
+
+use super::TILE;
+use crate::walk::{WARPS, thread_cells};
+use simt::{Element, Global, GlobalMut, kernel, warp::WARP_SIZE};
+
+/// `output = inputᵀ`.
+#[kernel(block = (WARP_SIZE, WARPS), tile = TILE, types = [u32, u64])]
+pub fn transpose_naive<T: Element>(input: Global<T>, output: GlobalMut<T>) {
+    let (top, left) = output.block_corner(TILE);
+    let (source, target) = (input.window((left, top), TILE), output.window((top, left), TILE));
+
+    for (row, col) in thread_cells(TILE) {
+        target.set_if_inside(col, row, source.get_or_zero(row, col));
+    }
+}
