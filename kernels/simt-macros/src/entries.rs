@@ -49,6 +49,8 @@ fn instance(options: &Options, function: &ItemFn, generics: &[TokenStream]) -> R
         #[cfg(target_feature = #feature)]
         const _: () = {
             #bindings
+            // Only the host needs the tile, but what it names must count as used here too.
+            const _: (usize, usize) = #tile;
             #[unsafe(no_mangle)]
             unsafe extern "ptx-kernel" fn #entry(#(#names: #types),*) {
                 // SAFETY: the driver enforces the declared block, and the launch provides `shared_bytes`.
