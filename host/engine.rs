@@ -162,15 +162,16 @@ impl Engine {
     }
 
     fn refuse_long_emulation(&self, outline: &Outline) -> Result<()> {
+        let Some(reason) = self.fallback.filter(|_| !self.settings.dry_run) else { return Ok(()) };
         let seconds = outline.emulator_seconds / simt::launch::emulator_threads() as f64;
-        match self.fallback {
-            Some(reason) if seconds > LONGEST_EMULATION_SECONDS && !self.settings.dry_run => {
-                let estimate = indicatif::HumanDuration(Duration::from_secs(seconds.min(1e12) as u64));
-                let message = format!("{reason}, and the emulator would take about {estimate} for this job");
-                Err(Error::new(ErrorKind::Budget, message).with_help("to run it all the same, add --device emulator"))
-            }
-            _ => Ok(()),
+        if seconds > LONGEST_EMULATION_SECONDS {
+            let estimate = indicatif::HumanDuration(Duration::from_secs(seconds.min(1e12) as u64));
+            let message = format!("{reason}, and the emulator would take about {estimate} for this job");
+            return Err(
+                Error::new(ErrorKind::Budget, message).with_help("to run it all the same, add --device emulator")
+            );
         }
+        Ok(())
     }
 
     /// `on_progress` is told the share of the job that is done.

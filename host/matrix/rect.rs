@@ -39,8 +39,13 @@ impl Rect {
         })
     }
 
+    /// The row and column of each cell, row by row.
+    pub fn positions(self) -> impl Iterator<Item = (usize, usize)> {
+        self.tiles((1, 1)).map(move |cell| (self.top + cell.top, self.left + cell.left))
+    }
+
     /// The shape of [`Self::pieces`].
-    pub fn piece_shape(self, most_cells: usize) -> (usize, usize) {
+    fn piece_shape(self, most_cells: usize) -> (usize, usize) {
         ((most_cells / self.cols.max(1)).clamp(1, self.rows.max(1)), most_cells.min(self.cols).max(1))
     }
 

@@ -55,8 +55,7 @@ impl Plan for Random {
 pub fn verify(seed: u64, output: View) -> Result<Verification> {
     let rounded = |value: f64| if output.dtype() == DType::F32 { f64::from(value as f32) } else { value };
     sample::check_patches(output.shape(), 0.0, |patch| {
-        let cells = patch.tiles((1, 1)).map(|cell| patch.place(cell));
-        let expected = cells.map(|cell| rounded(normal(seed, (cell.top * output.shape().1 + cell.left) as u64)));
+        let expected = patch.positions().map(|(row, col)| rounded(normal(seed, (row * output.shape().1 + col) as u64)));
         Ok(sample::floats(output.part(patch))?.into_iter().zip(expected).map(|(a, b)| (a - b).abs()).collect())
     })
 }

@@ -18,13 +18,13 @@ pub fn check_patches(
 ) -> Result<Verification> {
     let patches = patches(shape);
     let errors: Vec<Vec<f64>> = patches.par_iter().map(|&patch| errors(patch)).collect::<Result<_>>()?;
-    let cells = patches.iter().flat_map(|patch| patch.tiles((1, 1)).map(|cell| patch.place(cell)));
+    let cells = patches.iter().flat_map(|patch| patch.positions());
 
     let mut verification = Verification { bound, ..Default::default() };
-    for (Rect { top, left, .. }, error) in cells.zip(errors.concat()) {
+    for ((row, col), error) in cells.zip(errors.concat()) {
         if error > bound || error.is_nan() {
             let message =
-                format!("entry ({top}, {left}) of the result is wrong: off by {error:.1e}, with {bound:.1e} allowed");
+                format!("entry ({row}, {col}) of the result is wrong: off by {error:.1e}, with {bound:.1e} allowed");
             return Err(Error::new(ErrorKind::Verification, message));
         }
         verification.entries += 1;

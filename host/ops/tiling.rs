@@ -20,6 +20,11 @@ const LARGEST_USEFUL_BYTES: usize = 64 << 20;
 /// The emulator's time for each step, on one core.
 pub const EMULATED_SECONDS_PER_STEP: f64 = 40e-6;
 
+/// The cells that a kernel's blocks go through for a result of this shape, inside it or not.
+pub fn cells_covered(kernel: &Kernel, shape: (usize, usize)) -> f64 {
+    (kernel.blocks_to_cover(shape) * kernel.tile.0 * kernel.tile.1) as f64
+}
+
 pub struct Tiling {
     /// Of the output's tiles.
     shape: (usize, usize),
@@ -40,10 +45,14 @@ impl Tiling {
         let useful = (output.bytes() / FEWEST_TILES).clamp(SMALLEST_USEFUL_BYTES, LARGEST_USEFUL_BYTES) / output.width;
         let slot_count = if machine.zero_copy || output.bytes() == 0 { 0 } else { SLOTS_PER_OPERAND };
 
-        let affordable = match machine.device_budget.checked_div(slot_count * operands.len()) {
-            None => (0..operands.len()).map(|operand| ring.most_cells(operands, operand)).fold(useful, usize::min),
-            Some(bytes) if bytes >= SLOT_ALIGNMENT => bytes / SLOT_ALIGNMENT * SLOT_ALIGNMENT / output.width,
-            Some(_) => return Err(machine.budget_too_small(slot_count * operands.len() * SLOT_ALIGNMENT)),
+        let all_slots = slot_count * operands.len();
+        if machine.device_budget < all_slots * SLOT_ALIGNMENT {
+            return Err(machine.budget_too_small(all_slots * SLOT_ALIGNMENT));
+        }
+        let affordable = match all_slots {
+            // With no slots on the device, only the ring limits a tile.
+            0 => (0..operands.len()).map(|operand| ring.most_cells(operands, operand)).fold(useful, usize::min),
+            _ => machine.device_budget / all_slots / SLOT_ALIGNMENT * SLOT_ALIGNMENT / output.width,
         };
         let (operands, turned) = (operands.to_vec(), turned.to_vec());
         let mut tiling = Self { shape: (1, 1), operands, turned, ring, slots: Vec::new(), device_bytes: 0 };
@@ -61,10 +70,10 @@ impl Tiling {
         Rect::whole(self.output().shape).tiles(self.shape)
     }
 
-    /// `emulated_seconds_per_cell` counts every cell that a block covers, inside the matrix or not.
+    /// `emulated_seconds_per_cell` is for each of the [`cells_covered`].
     pub fn outline(&self, kernel: &'static Kernel, emulated_seconds_per_cell: f64) -> Outline {
         let ((rows, cols), tiles, output) = (self.shape, self.count(self.shape), self.output());
-        let cells_covered = tiles as f64 * (kernel.blocks_to_cover(self.shape) * kernel.tile.0 * kernel.tile.1) as f64;
+        let cells = tiles as f64 * cells_covered(kernel, self.shape);
         Outline {
             tiles,
             summary: format!("tiles of {rows} x {cols}"),
@@ -74,8 +83,7 @@ impl Tiling {
             bytes_downloaded: output.bytes(),
             kernels: vec![kernel],
             bottleneck: self.seconds(self.shape).busiest(),
-            emulator_seconds: cells_covered * emulated_seconds_per_cell
-                + tiles as f64 * 5.0 * EMULATED_SECONDS_PER_STEP,
+            emulator_seconds: cells * emulated_seconds_per_cell + tiles as f64 * 5.0 * EMULATED_SECONDS_PER_STEP,
         }
     }
 
@@ -104,7 +112,7 @@ impl Tiling {
         };
         let widths = widths.map(|cols| trim(cols.clamp(1, most_cells), all_cols));
         let shapes = widths.map(|cols| (trim(most_cells / cols, all_rows), cols));
-        let cost = |&shape: &(usize, usize)| crate::Lane::ALL.map(|lane| self.seconds(shape)[lane]).iter().sum::<f64>();
+        let cost = |&shape: &(usize, usize)| self.seconds(shape).total();
         shapes.min_by(|a, b| cost(a).total_cmp(&cost(b))).expect("there is a shape")
     }
 

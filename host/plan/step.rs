@@ -60,6 +60,10 @@ impl<T> IndexMut<Lane> for PerLane<T> {
 }
 
 impl PerLane<f64> {
+    pub fn total(&self) -> f64 {
+        self.0.iter().sum()
+    }
+
     pub fn busiest(&self) -> Lane {
         Lane::ALL.into_iter().fold(Lane::Compute, |best, lane| if self[lane] > self[best] { lane } else { best })
     }

@@ -20,7 +20,8 @@ mod verify;
 
 pub use verify::verify;
 
-use super::{tiling::EMULATED_SECONDS_PER_STEP, transpose};
+use super::tiling::{EMULATED_SECONDS_PER_STEP, cells_covered};
+use super::transpose;
 use crate::plan::{Emit, Machine, Operand, Outline, Plan, Ring};
 use crate::{DType, Error, ErrorKind, Result, View};
 use blocking::{Blocking, Problem};
@@ -78,10 +79,8 @@ impl Plan for Matmul {
         kernels.extend(problem.machine.zero_copy.then(|| transpose::mover(&problem.machine, false, problem.width())));
 
         let cells_packed = [0, 1].map(|side| {
-            let (tile, blocks) =
-                (movers[side].tile, movers[side].blocks_to_cover((blocking.depth, blocking.edge[side])));
             let loads = blocking.counts(problem)[side] as f64 * blocking.uploads(problem, side) as f64 * panels as f64;
-            loads * (blocks * tile.0 * tile.1) as f64
+            loads * cells_covered(movers[side], (blocking.depth, blocking.edge[side]))
         });
         let per_tile = blocking.kernel.emulated_seconds(blocking.edge, blocking.depth, blocking.slices);
         Outline {

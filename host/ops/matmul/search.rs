@@ -100,7 +100,7 @@ pub fn estimate(problem: &Problem, blocking: &Blocking) -> Estimate {
                 block[problem.operands[side].slowest_lane(false)] += panels * upload[side];
             }
         }
-        let in_turn: f64 = Lane::ALL.map(|lane| block[lane]).iter().sum();
+        let in_turn = block.total();
         // On the zero-copy route, the one compute stream also does the moving.
         let overlapped = if problem.machine.zero_copy { in_turn } else { block[block.busiest()] };
         cost += blocks * (overlapped + WEIGHT_OF_HIDDEN_WORK * in_turn);
