@@ -3,16 +3,10 @@
 use super::{sample, tiling::Tiling};
 use crate::plan::{Emit, Link, Machine, Operand, Outline, Plan, Step};
 use crate::{Element, Result, Verification, View};
-use kernels::{copy::coalesced::COPY_COALESCED, transpose::padded::TRANSPOSE_PADDED};
 use simt::launch::Kernel;
 
 /// On one core.
 pub const EMULATED_SECONDS_PER_CELL: f64 = 35e-9;
-
-/// The kernel that moves a tile, and turns it or not.
-pub fn mover(machine: &Machine, turns: bool, width: usize) -> &'static Kernel {
-    machine.kernel(if turns { &TRANSPOSE_PADDED } else { &COPY_COALESCED }, width)
-}
 
 pub struct Transpose {
     machine: Machine,
@@ -25,7 +19,7 @@ pub struct Transpose {
 impl Transpose {
     pub fn new(machine: &Machine, operands: [Operand; 2], turns: bool) -> Result<Self> {
         let tiling = Tiling::new(machine, &operands, &[turns, false])?;
-        Ok(Self { machine: machine.clone(), tiling, turns, kernel: mover(machine, turns, operands[0].width) })
+        Ok(Self { machine: machine.clone(), tiling, turns, kernel: machine.mover(turns, operands[0].width) })
     }
 }
 

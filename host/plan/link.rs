@@ -58,11 +58,10 @@ impl<'a> Link<'a> {
     /// Takes a finished tile from device memory to its part of the output.
     pub fn store(&mut self, tile: Tile<OnDevice>, part: Rect) -> Result<()> {
         let machine = self.machine;
-        let copy_kernel = || machine.kernel(&kernels::copy::coalesced::COPY_COALESCED, tile.width);
         part.pieces(self.cells_per_copy(self.output(), part)).try_for_each(|piece| {
             let from = tile.part(piece);
             self.through_pinned(part.place(piece), |to| match machine.zero_copy {
-                true => Step::map(copy_kernel(), from.reachable(), to.reachable()),
+                true => Step::map(machine.mover(false, tile.width), from.reachable(), to.reachable()),
                 false => Step::Download { from, to },
             })
         })

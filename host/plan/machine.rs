@@ -1,6 +1,9 @@
 //! What a planner may know about the device, and may use of it.
 
 use crate::{Error, ErrorKind, error::size};
+use kernels::copy::{bulk::COPY_BULK, words::COPY_WORDS};
+use kernels::transpose::{padded::TRANSPOSE_PADDED, swizzled::TRANSPOSE_SWIZZLED};
+use kernels::zero_copy::host_to_host::HOST_TO_HOST;
 use simt::launch::{Arch, Kernel, Parameter};
 
 /// How tiles reach a kernel.
@@ -50,6 +53,15 @@ impl Machine {
     /// For kernels that have an instance for every device.
     pub fn kernel(&self, instances: &'static [Kernel], width: usize) -> &'static Kernel {
         self.find_kernel(instances, width).expect("the baseline has this kernel")
+    }
+
+    /// The highest rung that moves a tile of this width here, and turns it or not.
+    pub fn mover(&self, turns: bool, width: usize) -> &'static Kernel {
+        match (turns, self.zero_copy) {
+            (true, _) => self.find_kernel(&TRANSPOSE_SWIZZLED, width).unwrap_or(self.kernel(&TRANSPOSE_PADDED, width)),
+            (false, false) => self.find_kernel(&COPY_BULK, width).unwrap_or(self.kernel(&COPY_WORDS, width)),
+            (false, true) => self.kernel(&HOST_TO_HOST, width),
+        }
     }
 
     pub fn budget_too_small(&self, needed: usize) -> Error {

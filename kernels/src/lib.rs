@@ -8,9 +8,11 @@
 #![allow(clippy::needless_range_loop)]
 
 pub mod copy;
+pub mod probes;
 pub mod product;
 pub mod random;
 pub mod reduction;
 pub mod transpose;
+pub mod zero_copy;
 
 mod walk;

@@ -63,7 +63,7 @@ fn traces_show_every_lane() {
     let steps: Vec<&Value> =
         trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "X").collect();
     assert_eq!(steps.iter().map(|step| step["cat"].as_str().unwrap()).collect::<Vec<_>>(), LANES);
-    assert_eq!(steps[2]["name"], "transpose_padded_u64");
+    assert_eq!(steps[2]["name"], "transpose_swizzled_u64_2_64");
 
     sandbox.run("transpose a.npy -o out.npy --trace t.svg --device emulator");
     let picture = fs::read_to_string(sandbox.path("t.svg")).unwrap();

@@ -2,40 +2,64 @@
 
 use crate::cases::engine;
 use crate::fixtures::noise;
-use kernels::{copy, product, reduction, transpose};
+use kernels::{copy, product, reduction, transpose, zero_copy};
 use simt::launch::{Kernel, Parameter};
 use tiled::Engine;
 use tiled::internals::{Command, Stream, pinned_address};
 
-const SHAPES: [(usize, usize); 5] = [(1, 1), (1, 300), (300, 1), (64, 128), (131, 197)];
+const SHAPES: [(usize, usize); 6] = [(1, 1), (1, 300), (300, 1), (64, 128), (131, 197), (144, 528)];
 
-/// A pinned matrix of any width. Its rows are aligned to 16 bytes, and have a gap after them.
+/// The bytes before the first row, and what the pitch is a multiple of, beside the width of an element.
+#[derive(Clone, Copy, Debug)]
+struct Layout(usize, usize);
+
+const ALIGNED: Layout = Layout(0, 16);
+const LAYOUTS: [Layout; 3] = [ALIGNED, Layout(8, 16), Layout(0, 1)];
+
+/// A pinned matrix of any width, with a gap after each row.
 struct Matrix {
     bytes: tiled::PinnedMatrix<u8>,
     shape: (usize, usize),
     width: usize,
+    offset: usize,
+    pitch: usize,
 }
 
 impl Matrix {
-    fn new(engine: &Engine, shape: (usize, usize), width: usize, cell: impl Fn(usize, usize) -> Vec<u8>) -> Self {
-        let pitch = (shape.1 * width + 1).next_multiple_of(16);
-        let mut bytes = engine.pinned(shape.0, pitch).unwrap();
-        bytes.as_mut_slice().fill(0xff);
+    fn new(
+        engine: &Engine,
+        shape: (usize, usize),
+        (width, Layout(offset, alignment)): (usize, Layout),
+        cell: impl Fn(usize, usize) -> u64,
+    ) -> Self {
+        let pitch = (shape.1 * width + 1).next_multiple_of(alignment.max(width));
+        let mut bytes = engine.pinned(1, offset + shape.0 * pitch).unwrap();
+        let cells = bytes.as_mut_slice();
+        cells.fill(0xff);
         for (row, col) in (0..shape.0).flat_map(|row| (0..shape.1).map(move |col| (row, col))) {
-            bytes.as_mut_slice()[row * pitch + col * width..][..width].copy_from_slice(&cell(row, col)[..width]);
+            cells[offset + row * pitch + col * width..][..width]
+                .copy_from_slice(&cell(row, col).to_le_bytes()[..width]);
         }
-        Self { bytes, shape, width }
+        Self { bytes, shape, width, offset, pitch }
     }
 
-    fn of_floats(engine: &Engine, shape: (usize, usize), width: usize, cell: impl Fn(usize, usize) -> f64) -> Self {
-        let bytes =
-            |value: f64| if width == 4 { (value as f32).to_le_bytes().into() } else { value.to_le_bytes().into() };
-        Self::new(engine, shape, width, |row, col| bytes(cell(row, col)))
+    fn of_floats(
+        engine: &Engine,
+        shape: (usize, usize),
+        form: (usize, Layout),
+        cell: impl Fn(usize, usize) -> f64,
+    ) -> Self {
+        let bits = |value: f64| if form.0 == 4 { (value as f32).to_bits().into() } else { value.to_bits() };
+        Self::new(engine, shape, form, |row, col| bits(cell(row, col)))
+    }
+
+    fn equals(&self, other: &Self) -> bool {
+        self.bytes.as_slice() == other.bytes.as_slice()
     }
 
     fn words(&self) -> [u64; 4] {
-        let (address, pitch) = (pinned_address(self.bytes.view()).unwrap().mapped(), self.bytes.view().shape().1);
-        [address, self.shape.0, self.shape.1, pitch / self.width].map(|word| word as u64)
+        let address = pinned_address(self.bytes.view()).unwrap().mapped() + self.offset;
+        [address, self.shape.0, self.shape.1, self.pitch / self.width].map(|word| word as u64)
     }
 }
 
@@ -53,41 +77,82 @@ fn runnable(engine: &Engine, rungs: &[&'static [Kernel]]) -> Vec<(&'static Kerne
         .collect()
 }
 
-/// The grid covers the output, unless that is the one cell of a reduction.
-fn launch(engine: &Engine, kernel: &'static Kernel, inputs: &[&Matrix], output: &mut Matrix, numbers: &[u64]) {
+/// `blocks` of `None` covers the output.
+fn launch(
+    engine: &Engine,
+    (kernel, blocks): (&'static Kernel, Option<usize>),
+    inputs: &[&Matrix],
+    output: &mut Matrix,
+    numbers: &[u64],
+) {
     let matrices = inputs.iter().flat_map(|input| input.words()).chain(output.words());
-    let covered = if output.shape == (1, 1) && inputs.len() == 1 { inputs[0].shape } else { output.shape };
-    let (grid, words) = ([kernel.blocks_to_cover(covered), 1], matrices.chain(numbers.iter().copied()).collect());
+    let grid = [blocks.unwrap_or(kernel.blocks_to_cover(output.shape)), 1];
+    let words = matrices.chain(numbers.iter().copied()).collect();
     let mut streams = engine.device().streams().unwrap();
     // SAFETY: the matrices are as the kernel asks, and stay borrowed until the streams are dropped.
     unsafe { streams.submit(Command::Launch { kernel, grid, words }, [0; 3]) }.unwrap();
     while streams.retire(Stream::Compute).unwrap().is_none() {}
 }
 
-fn check_movers(rungs: &[&'static [Kernel]], turns: bool) {
+fn random_cell(row: usize, col: usize) -> u64 {
+    fastrand::Rng::with_seed((row << 20 | col) as u64).u64(..)
+}
+
+fn check_movers(rungs: &[&'static [Kernel]], blocks: Option<usize>, turns: bool) {
     let engine = engine();
-    let cell =
-        |row: usize, col: usize| fastrand::Rng::with_seed((row << 20 | col) as u64).u64(..).to_le_bytes().to_vec();
-    for ((kernel, width), (rows, cols)) in
-        runnable(&engine, rungs).into_iter().flat_map(|kernel| SHAPES.map(|shape| (kernel, shape)))
-    {
-        let shape = if turns { (cols, rows) } else { (rows, cols) };
-        let expected = Matrix::new(&engine, shape, width, |i, j| if turns { cell(j, i) } else { cell(i, j) });
-        let mut output = Matrix::new(&engine, shape, width, |_, _| vec![0; 8]);
-        launch(&engine, kernel, &[&Matrix::new(&engine, (rows, cols), width, cell)], &mut output, &[]);
-        assert!(output.bytes.as_slice() == expected.bytes.as_slice(), "{} on {rows} x {cols}", kernel.name);
+    let layouts = [(ALIGNED, ALIGNED), (LAYOUTS[1], ALIGNED), (ALIGNED, LAYOUTS[2])];
+    for (kernel, width) in runnable(&engine, rungs) {
+        for ((rows, cols), (from, to)) in SHAPES.into_iter().flat_map(|shape| layouts.map(|pair| (shape, pair))) {
+            let shape = if turns { (cols, rows) } else { (rows, cols) };
+            let moved = |i, j| if turns { random_cell(j, i) } else { random_cell(i, j) };
+            let input = Matrix::new(&engine, (rows, cols), (width, from), random_cell);
+            let mut output = Matrix::new(&engine, shape, (width, to), |_, _| 0);
+            launch(&engine, (kernel, blocks), &[&input], &mut output, &[]);
+            let expected = Matrix::new(&engine, shape, (width, to), moved);
+            assert!(output.equals(&expected), "{} on {rows} x {cols}, {from:?} to {to:?}", kernel.name);
+        }
     }
 }
 
 #[test]
 fn copies() {
-    check_movers(&[&copy::strided::COPY_STRIDED, &copy::coalesced::COPY_COALESCED], false);
+    use copy::*;
+    let rungs: [&[Kernel]; 6] = [
+        &strided::COPY_STRIDED,
+        &coalesced::COPY_COALESCED,
+        &words::COPY_WORDS,
+        &through_shared::COPY_THROUGH_SHARED,
+        &pipelined::COPY_PIPELINED,
+        &bulk::COPY_BULK,
+    ];
+    check_movers(&rungs, None, false);
+    check_movers(&[&zero_copy::host_to_host::HOST_TO_HOST], Some(3), false);
 }
 
 #[test]
 fn transposes() {
     use transpose::*;
-    check_movers(&[&naive::TRANSPOSE_NAIVE, &shared_tile::TRANSPOSE_SHARED_TILE, &padded::TRANSPOSE_PADDED], true);
+    let rungs: [&[Kernel]; 4] = [
+        &naive::TRANSPOSE_NAIVE,
+        &shared_tile::TRANSPOSE_SHARED_TILE,
+        &padded::TRANSPOSE_PADDED,
+        &swizzled::TRANSPOSE_SWIZZLED,
+    ];
+    check_movers(&rungs, None, true);
+}
+
+#[test]
+fn a_gather_repeats_rows_and_gives_zeros_for_one_that_is_not_there() {
+    let (engine, kernel) = (engine(), &zero_copy::gather_rows::GATHER_ROWS[0]);
+    for (count, cols) in SHAPES {
+        let index = |i: usize| if i == 7 { u32::MAX as usize } else { random_cell(i, 0) as usize % 51 };
+        let matrix = |shape, cell: &dyn Fn(usize, usize) -> u64| Matrix::new(&engine, shape, (4, LAYOUTS[2]), cell);
+        let (table, indices) = (matrix((50, cols), &random_cell), matrix((1, count), &|_, i| index(i) as u64));
+        let mut output = matrix((count, cols), &|_, _| 1);
+        launch(&engine, (kernel, Some(3)), &[&table, &indices], &mut output, &[]);
+        let expected = matrix((count, cols), &|i, j| if index(i) < 50 { random_cell(index(i), j) } else { 0 });
+        assert!(output.equals(&expected), "{count} rows of {cols}");
+    }
 }
 
 #[test]
@@ -108,13 +173,30 @@ fn products() {
     );
 
     for (kernel, width) in runnable(&engine, &rungs) {
-        let matrix = |shape, cell: &dyn Fn(usize, usize) -> f64| Matrix::of_floats(&engine, shape, width, cell);
+        let matrix =
+            |shape, cell: &dyn Fn(usize, usize) -> f64| Matrix::of_floats(&engine, shape, (width, ALIGNED), cell);
         for (((m, n), depth), accumulate) in SHAPES.into_iter().zip([1, 200, 7, 64, 133]).zip([0, 1, 0, 1, 1]) {
             let expected =
                 matrix((m, n), &|i, j| (0..depth).fold(5.0 * accumulate as f64, |sum, k| sum + a(k, i) * b(k, j)));
             let mut c = matrix((m, n), &|_, _| 5.0);
-            launch(&engine, kernel, &[&matrix((depth, m), &a), &matrix((depth, n), &b)], &mut c, &[accumulate]);
-            assert!(c.bytes.as_slice() == expected.bytes.as_slice(), "{} on {m} x {depth} x {n}", kernel.name);
+            launch(&engine, (kernel, None), &[&matrix((depth, m), &a), &matrix((depth, n), &b)], &mut c, &[accumulate]);
+            assert!(c.equals(&expected), "{} on {m} x {depth} x {n}", kernel.name);
+        }
+    }
+}
+
+/// `blocks` of `None` covers the input.
+fn check_sums(rungs: &[&'static [Kernel]], blocks: Option<usize>, totals: usize) {
+    // Positive integers, so that the sum is exact in any order, and no cell can be missed or counted twice.
+    let (engine, cell) = (engine(), |row: usize, col: usize| (1 + (row * 31 + col * 17) % 101) as f64);
+    for (kernel, width) in runnable(&engine, rungs) {
+        for ((rows, cols), layout) in SHAPES.into_iter().flat_map(|shape| LAYOUTS.map(|layout| (shape, layout))) {
+            let row_of = |value: f64| Matrix::of_floats(&engine, (1, totals), (width, layout), |_, _| value);
+            let (mut total, sum) = (row_of(5.0), (0..rows * cols).map(|i| cell(i / cols, i % cols)).sum::<f64>());
+            let input = Matrix::of_floats(&engine, (rows, cols), (width, layout), cell);
+            let blocks = blocks.or(Some(kernel.blocks_to_cover((rows, cols))));
+            launch(&engine, (kernel, blocks), &[&input], &mut total, &[]);
+            assert!(total.equals(&row_of(5.0 + sum)), "{} on {rows} x {cols}, {layout:?}", kernel.name);
         }
     }
 }
@@ -122,21 +204,13 @@ fn products() {
 #[test]
 fn reductions() {
     use reduction::*;
-    let rungs: [&[Kernel]; 3] =
-        [&global_atomics::SUM_GLOBAL_ATOMICS, &shared_tree::SUM_SHARED_TREE, &warp_shuffles::SUM_WARP_SHUFFLES];
-    // Positive integers, so that the sum is exact in any order, and no cell can be missed or counted twice.
-    let (engine, cell) = (engine(), |row: usize, col: usize| (1 + (row * 31 + col * 17) % 101) as f64);
-    for (kernel, width) in runnable(&engine, &rungs) {
-        for (rows, cols) in SHAPES {
-            let number = |value: f64| Matrix::of_floats(&engine, (1, 1), width, |_, _| value);
-            let (mut total, sum) = (number(5.0), (0..rows * cols).map(|i| cell(i / cols, i % cols)).sum::<f64>());
-            launch(&engine, kernel, &[&Matrix::of_floats(&engine, (rows, cols), width, cell)], &mut total, &[]);
-            assert_eq!(
-                total.bytes.as_slice(),
-                number(5.0 + sum).bytes.as_slice(),
-                "{} on {rows} x {cols}",
-                kernel.name
-            );
-        }
-    }
+    let rungs: [&[Kernel]; 4] = [
+        &global_atomics::SUM_GLOBAL_ATOMICS,
+        &shared_tree::SUM_SHARED_TREE,
+        &warp_shuffles::SUM_WARP_SHUFFLES,
+        &wide_loads::SUM_WIDE_LOADS,
+    ];
+    check_sums(&rungs, None, 1);
+    check_sums(&[&zero_copy::read_once::READ_ONCE], Some(3), 1);
+    check_sums(&[&zero_copy::read_many::READ_MANY], Some(3), 4);
 }

@@ -180,6 +180,6 @@ fn on_a_gpu_a_product_with_many_large_blocks_is_exact() {
         return say_skipped("a product with many large blocks");
     }
     let engine = Engine::builder().device(DeviceChoice::Cuda(0)).device_memory(48 << 20).trace(true).open().unwrap();
-    check_exactly::<f32>(&engine, [3001, 4099, 3333], "transpose_padded_u32");
-    check_exactly::<f64>(&engine, [3001, 4099, 3333], "transpose_padded_u64");
+    check_exactly::<f32>(&engine, [3001, 4099, 3333], "transpose_swizzled_u32_4_128");
+    check_exactly::<f64>(&engine, [3001, 4099, 3333], "transpose_swizzled_u64_2_64");
 }

@@ -1,7 +1,6 @@
 //! One way to cut a product up, and the device memory that it takes.
 
 use super::kernel::ProductKernel;
-use crate::ops::transpose;
 use crate::plan::{Layout, Machine, Operand, Slots};
 use simt::{launch::Kernel, shared::WORD_BYTES};
 
@@ -31,7 +30,7 @@ impl Problem {
     }
 
     pub fn packer(&self, side: usize) -> &'static Kernel {
-        transpose::mover(&self.machine, self.turned[side], self.width())
+        self.machine.mover(self.turned[side], self.width())
     }
 
     pub fn summer(&self) -> &'static Kernel {

@@ -76,7 +76,7 @@ impl Plan for Matmul {
         let movers = [0, 1].map(|side| problem.packer(side));
         let mut kernels = [&movers[..], &[blocking.kernel.kernel]].concat();
         kernels.extend((blocking.slices > 1).then(|| problem.summer()));
-        kernels.extend(problem.machine.zero_copy.then(|| transpose::mover(&problem.machine, false, problem.width())));
+        kernels.extend(problem.machine.zero_copy.then(|| problem.machine.mover(false, problem.width())));
 
         let cells_packed = [0, 1].map(|side| {
             let loads = blocking.counts(problem)[side] as f64 * blocking.uploads(problem, side) as f64 * panels as f64;

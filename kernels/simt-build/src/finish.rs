@@ -7,6 +7,8 @@ const ENTRY: &str = ".visible .entry ";
 /// What `simt::declare_kernel` leaves in an entry.
 const DECLARED: &str = "// declared:";
 
+const UNROLLING: &str = "help: inside another loop, a `for` over anything but a range is not unrolled; `for_each` is";
+
 struct Declaration {
     block: [usize; 2],
     resident_blocks: usize,
@@ -46,7 +48,7 @@ pub fn inspect(ptx: &str) -> Result<()> {
     }
     for entry in ptx.split(ENTRY).skip(1) {
         let name = entry.split('(').next().unwrap_or_default();
-        ensure!(!entry.contains(".local"), "{name} uses local memory: an array is indexed at run time");
+        ensure!(!entry.contains(".local"), "{name} uses local memory: an array is indexed at run time\n{UNROLLING}");
         let (found, declared) = (entry.matches("bar.sync").count(), declaration(entry)?.barriers);
         ensure!(found == declared, "{name} has {found} barriers in its PTX, but {declared} in its source");
     }

@@ -40,7 +40,6 @@ fn instance(options: &Options, function: &ItemFn, generics: &[TokenStream]) -> R
     let feature = arch.to_string().replace("Sm", "sm_");
 
     let entry_name = generics.iter().fold(name.to_string(), |name, argument| format!("{name}_{argument}"));
-    let entry = format_ident!("{entry_name}");
     let bindings = bind_generics(function, generics)?;
     let Parameters { names, types, arguments, shared_bytes } = parameters(function)?;
     let call = quote!(#name::<#(#generics),*>(#(#arguments),*));
@@ -51,8 +50,8 @@ fn instance(options: &Options, function: &ItemFn, generics: &[TokenStream]) -> R
             #bindings
             // Only the host needs the tile, but what it names must count as used here too.
             const _: (usize, usize) = #tile;
-            #[unsafe(no_mangle)]
-            unsafe extern "ptx-kernel" fn #entry(#(#names: #types),*) {
+            #[unsafe(export_name = #entry_name)]
+            unsafe extern "ptx-kernel" fn __entry(#(#names: #types),*) {
                 // SAFETY: the driver enforces the declared block, and the launch provides `shared_bytes`.
                 unsafe {
                     ::simt::declare_kernel::<{ #x }, { #y }, { #resident }, { #barriers }>();
@@ -127,7 +126,8 @@ fn parameters(function: &ItemFn) -> Result<Parameters<'_>> {
 
 fn is_shared(ty: &Type) -> bool {
     let Type::Path(path) = ty else { return false };
-    path.path.segments.last().is_some_and(|last| last.ident == "Shared" || last.ident == "SharedStages")
+    let is_named = |name| path.path.segments.last().is_some_and(|last| last.ident == name);
+    ["Shared", "SharedStages", "SharedBarrier"].into_iter().any(is_named)
 }
 
 fn count_barriers(tokens: TokenStream) -> usize {

@@ -7,7 +7,10 @@ mod sealed {
     pub trait Sealed {}
 }
 
-/// A plain number of 1, 2, 4 or 8 bytes.
+/// The widest access of one thread: 16 bytes, aligned to 16.
+pub type Word = u128;
+
+/// A plain number of 1, 2, 4 or 8 bytes, or a [`Word`].
 pub trait Element: Copy + sealed::Sealed + 'static {
     /// The value whose bits are all zero.
     const ZERO: Self;
@@ -21,7 +24,7 @@ macro_rules! elements {
         }
     )*};
 }
-elements!(u8, u16, u32, u64, f32, f64);
+elements!(u8, u16, u32, u64, Word, f32, f64);
 
 /// `f32` or `f64`. Every operation rounds as IEEE 754 says, so a GPU and the emulator give the same bits.
 pub trait Float: Element + Add<Output = Self> + AddAssign {

@@ -1,6 +1,6 @@
 //! Matrices in global memory: the device's own, or pinned host memory that is mapped into the device's address space.
 
-use crate::{Element, Float, machine, thread};
+use crate::{Element, Float, Word, machine, shared::WORD_BYTES, thread};
 
 /// A matrix that the kernel only reads.
 pub type Global<T> = GlobalView<T, false>;
@@ -57,21 +57,61 @@ impl<T: Element, const WRITABLE: bool> GlobalView<T, WRITABLE> {
         (row < self.rows) & (col < self.cols)
     }
 
+    /// Whether every row starts on a multiple of 16 bytes, and is a multiple of 16 bytes long.
+    #[inline(always)]
+    pub fn is_whole_words(self) -> bool {
+        (self.start.addr() | ((self.cols | self.pitch) * size_of::<T>())).is_multiple_of(WORD_BYTES)
+    }
+
+    /// The same bytes as a matrix of 16-byte words, if it [`is_whole_words`](Self::is_whole_words).
+    #[inline(always)]
+    pub fn as_words(self) -> Option<GlobalView<Word, WRITABLE>> {
+        let [cols, pitch] = [self.cols, self.pitch].map(|cells| cells / (WORD_BYTES / size_of::<T>()));
+        self.is_whole_words().then_some(GlobalView { start: self.start.cast(), rows: self.rows, cols, pitch })
+    }
+
     /// Reads a cell, which must be inside.
     #[inline(always)]
     #[track_caller]
     pub fn get(self, row: usize, col: usize) -> T {
         require!(self.contains(row, col), "read of ({row}, {col}) outside a {} x {} matrix", self.rows, self.cols);
         // SAFETY: the launch promises that the view is valid and that the kernel stays inside it.
-        unsafe { machine::load_global_if(true, self.address(row, col)) }
+        unsafe { machine::load_global_if::<T, 1>(true, self.address(row, col))[0] }
     }
 
     /// Reads a cell, or gives zero past the edge. There is no branch, so many such loads can be in flight at once.
     #[inline(always)]
     #[track_caller]
     pub fn get_or_zero(self, row: usize, col: usize) -> T {
-        // SAFETY: the launch promises that the view is valid, and nothing outside it is touched.
-        unsafe { machine::load_global_if(self.contains(row, col), self.address(row, col)) }
+        self.get_adjacent_or_zero::<1>(row, col)[0]
+    }
+
+    /// Reads `N` cells of a row with one instruction, or gives zeros past the edge. They take at most 16 bytes, are
+    /// aligned to their size, and do not straddle the edge.
+    #[inline(always)]
+    #[track_caller]
+    pub fn get_adjacent_or_zero<const N: usize>(self, row: usize, col: usize) -> [T; N] {
+        // SAFETY: the launch promises that the view is valid, and that the cells are all inside it or all outside.
+        unsafe { machine::load_global_if(self.contains_adjacent::<N>(row, col), self.address(row, col)) }
+    }
+
+    /// Reads the cell at this address, which must be inside. A chain of addresses is followed with no arithmetic.
+    #[inline(always)]
+    #[track_caller]
+    pub fn get_at_address(self, address: u64) -> T {
+        let (cell, pitch) = ((address as usize).wrapping_sub(self.start.addr()) / size_of::<T>(), self.pitch.max(1));
+        require!(self.contains(cell / pitch, cell % pitch), "read of address {address:#x} outside its matrix");
+        // SAFETY: the launch promises that the view is valid and that the kernel stays inside it.
+        unsafe { machine::load_global_if::<T, 1>(true, self.start.with_addr(address as usize))[0] }
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn contains_adjacent<const N: usize>(self, row: usize, col: usize) -> bool {
+        const { assert!(N.is_power_of_two() && N * size_of::<T>() <= WORD_BYTES) };
+        let inside = self.contains(row, col);
+        require!(!inside || col + N <= self.cols, "{N} cells from column {col} straddle the edge at {}", self.cols);
+        inside
     }
 
     #[inline(always)]
@@ -87,15 +127,24 @@ impl<T: Element> GlobalMut<T> {
     pub fn set(self, row: usize, col: usize, value: T) {
         require!(self.contains(row, col), "write of ({row}, {col}) outside a {} x {} matrix", self.rows, self.cols);
         // SAFETY: the launch promises that the view is valid, and that the kernel stays inside it without races.
-        unsafe { machine::store_global_if(true, self.address(row, col), value) }
+        unsafe { machine::store_global_if(true, self.address(row, col), [value]) }
     }
 
     /// Writes a cell, or does nothing past the edge.
     #[inline(always)]
     #[track_caller]
     pub fn set_if_inside(self, row: usize, col: usize, value: T) {
-        // SAFETY: the launch promises that the view is valid and free of races, and nothing outside it is touched.
-        unsafe { machine::store_global_if(self.contains(row, col), self.address(row, col), value) }
+        self.set_adjacent_if_inside(row, col, [value]);
+    }
+
+    /// Writes `N` cells of a row with one instruction, or does nothing past the edge. The limits are those of
+    /// [`Self::get_adjacent_or_zero`].
+    #[inline(always)]
+    #[track_caller]
+    pub fn set_adjacent_if_inside<const N: usize>(self, row: usize, col: usize, values: [T; N]) {
+        // SAFETY: the launch promises that the view is valid and free of races, and that the cells are all inside it or
+        // all outside.
+        unsafe { machine::store_global_if(self.contains_adjacent::<N>(row, col), self.address(row, col), values) }
     }
 }
 

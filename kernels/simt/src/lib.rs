@@ -16,6 +16,7 @@ macro_rules! require {
     };
 }
 
+pub mod bulk;
 mod element;
 mod global;
 #[cfg(not(target_arch = "nvptx64"))]
@@ -30,7 +31,8 @@ pub mod warp;
 #[cfg_attr(not(target_arch = "nvptx64"), path = "cpu/mod.rs")]
 mod machine;
 
-pub use element::{Element, Float};
+pub use bulk::SharedBarrier;
+pub use element::{Element, Float, Word};
 pub use global::{Global, GlobalMut, GlobalView};
 #[cfg(target_arch = "nvptx64")]
 #[doc(hidden)]

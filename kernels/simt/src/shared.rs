@@ -2,11 +2,11 @@
 //!
 //! A kernel gets a tile by naming it as a parameter. It starts out with no defined contents.
 
-use crate::{Element, Global, machine, thread};
+use crate::{Element, Global, Word, machine, thread};
 use core::marker::PhantomData;
 
 /// The widest access of one thread, in bytes.
-pub const WORD_BYTES: usize = 16;
+pub const WORD_BYTES: usize = size_of::<Word>();
 
 const BANK_BYTES: usize = 4;
 
@@ -61,8 +61,16 @@ impl<T: Element, const ROWS: usize, const COLS: usize> Shared<T, ROWS, COLS> {
     #[inline(always)]
     #[track_caller]
     pub fn set(self, row: usize, col: usize, value: T) {
+        self.set_adjacent(row, col, [value]);
+    }
+
+    /// Writes `N` cells of a row with one instruction. The limits are those of [`Self::get_adjacent`].
+    #[inline(always)]
+    #[track_caller]
+    pub fn set_adjacent<const N: usize>(self, row: usize, col: usize, values: [T; N]) {
+        const { assert!(N.is_power_of_two() && N * size_of::<T>() <= WORD_BYTES) };
         // SAFETY: the launch promises that the kernel stays inside its tiles, without races.
-        unsafe { machine::store_shared(self.address(row, col, 1), value) }
+        unsafe { machine::store_shared(self.address(row, col, N), values) }
     }
 
     /// Starts to fill the first `WIDTH` columns from `source`, with zeros past its edges. All `THREADS` threads of
@@ -81,7 +89,7 @@ impl<T: Element, const ROWS: usize, const COLS: usize> Shared<T, ROWS, COLS> {
             assert!(THREADS.is_multiple_of(words_per_row) && ROWS.is_multiple_of(THREADS / words_per_row));
         };
 
-        let thread = thread::thread_idx_x() as usize;
+        let thread = thread::index_in_block();
         let (first_row, col) = (thread / words_per_row, thread % words_per_row * per_word);
         let (first_word, whole) = (source.address(first_row, col), source.contains(ROWS - 1, WIDTH - 1));
         let bytes_inside = (source.cols().saturating_sub(col).min(per_word) * size_of::<T>()) as u32;
@@ -105,7 +113,7 @@ impl<T: Element, const ROWS: usize, const COLS: usize> Shared<T, ROWS, COLS> {
 
     #[inline(always)]
     #[track_caller]
-    fn address(self, row: usize, col: usize, cells: usize) -> u32 {
+    pub(crate) fn address(self, row: usize, col: usize, cells: usize) -> u32 {
         let cell = (self.origin.0 + row, self.origin.1 + col);
         require!(cell.0 < ROWS && cell.1 + cells <= COLS, "access to {cell:?} outside a {ROWS} x {COLS} shared tile");
         self.start + row as u32 * Self::ROW_BYTES as u32 + col as u32 * size_of::<T>() as u32

@@ -37,6 +37,12 @@ pub fn index_1d() -> usize {
     block_idx_x() as usize * block_dim_x() as usize + thread_idx_x() as usize
 }
 
+/// The thread's place in its block, counted along x first.
+#[inline(always)]
+pub fn index_in_block() -> usize {
+    (thread_idx_y() * block_dim_x() + thread_idx_x()) as usize
+}
+
 /// Waits until every thread of the block has come to this very call. Each then sees what the others wrote before it.
 #[inline(always)]
 #[track_caller]

@@ -22,5 +22,6 @@ pub fn sync_warp() {
 #[inline(always)]
 #[track_caller]
 pub fn warp_shuffle_down<T: Element>(value: T, delta: u32) -> T {
+    const { assert!(size_of::<T>() <= 8) };
     machine::shuffle_down(value, delta)
 }

@@ -1,7 +1,7 @@
 //! The emulator gives correct kernels their results, and stops each kind of faulty one.
 
 use simt::launch::{Kernel, emulate};
-use simt::{Global, GlobalMut, Shared, kernel, misc, shared, thread, warp};
+use simt::{Global, GlobalMut, Shared, SharedBarrier, Word, kernel, misc, shared, thread, warp};
 
 const THREADS: usize = 64;
 
@@ -89,6 +89,9 @@ fn stray(input: Global<u32>, output: GlobalMut<u32>, which: u64, tile: Shared<u3
         1 => output.set(0, i + 1, 0),
         2 => tile.shifted(0, 1).set(0, i, 0),
         3 => output.set(0, i, tile.get_adjacent::<4>(0, 1)[0]),
+        4 => output.set(0, i, input.get_adjacent_or_zero::<4>(0, 1)[0]),
+        5 => output.set(0, i, input.window((0, 0), (1, 6)).get_adjacent_or_zero::<4>(0, 4)[0]),
+        6 => output.set(0, i, input.get_at_address(8)),
         _ => output.set(0, i, [1, 2][which as usize]),
     }
 }
@@ -99,7 +102,10 @@ fn accesses_out_of_bounds_are_caught_and_name_their_line() {
     assert_fault(&STRAY, 1, "write of (0, 64) outside");
     assert_fault(&STRAY, 2, "(0, 64) outside a 1 x 64 shared tile");
     assert_fault(&STRAY, 3, "not aligned");
-    assert_fault(&STRAY, 4, "panicked");
+    assert_fault(&STRAY, 4, "not aligned");
+    assert_fault(&STRAY, 5, "straddle the edge");
+    assert_fault(&STRAY, 6, "address 0x8 outside");
+    assert_fault(&STRAY, 7, "panicked");
 }
 
 #[kernel(block = THREADS, tile = (1, THREADS))]
@@ -123,6 +129,37 @@ fn an_asynchronous_copy_needs_its_commit_its_wait_and_a_barrier() {
     assert_fault(&COPY_THEN_READ, 2, "has not been waited for");
     assert_fault(&COPY_THEN_READ, 3, "no barrier followed");
     assert_eq!(run(&COPY_THEN_READ, 0).unwrap(), (0..62).chain([0, 0]).collect::<Vec<_>>());
+}
+
+#[kernel(block = THREADS, tile = (1, THREADS), arch = Sm90a)]
+fn bulk_then_read(
+    input: Global<u32>,
+    output: GlobalMut<u32>,
+    without: u64,
+    tile: Shared<Word, 1, 64>,
+    arrival: SharedBarrier,
+) {
+    let i = thread::index_1d();
+    if i == 0 || without == 1 {
+        let arriving = tile.load_bulk(input.as_words().unwrap(), arrival);
+        shared::commit_copies();
+        shared::wait_for_copies::<0>();
+        if without != 2 {
+            arriving.wait();
+        }
+    }
+    if without != 3 {
+        thread::sync_threads();
+    }
+    output.set(0, i, tile.get(0, i) as u32);
+}
+
+#[test]
+fn a_bulk_copy_needs_one_owner_its_own_wait_and_a_barrier() {
+    assert_fault(&BULK_THEN_READ, 1, "thread 0 wrote this cell");
+    assert_fault(&BULK_THEN_READ, 2, "has not been waited for");
+    assert_fault(&BULK_THEN_READ, 3, "no barrier followed");
+    assert_eq!(run(&BULK_THEN_READ, 0).unwrap(), (0..256).step_by(4).collect::<Vec<_>>());
 }
 
 #[kernel(block = THREADS, tile = (1, THREADS))]

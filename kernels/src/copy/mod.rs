@@ -1,12 +1,15 @@
 //! Copies. They move bytes, so there is one instance for each width of element.
 //!
-//! The rungs are [`strided`] and [`coalesced`].
+//! The rungs are [`strided`], [`coalesced`], [`words`], [`through_shared`], [`pipelined`] and [`bulk`].
 
+pub mod bulk;
 pub mod coalesced;
+pub mod pipelined;
 pub mod strided;
+pub mod through_shared;
+pub mod words;
 
-use crate::walk::WARPS;
-use simt::warp::WARP_SIZE;
+use crate::walk::THREADS;
 
-const TILE: (usize, usize) = (32, 128);
-const CELLS_PER_THREAD: usize = TILE.0 * TILE.1 / (WARP_SIZE * WARPS);
+const TILE: (usize, usize) = (16, 128);
+const CELLS_PER_THREAD: usize = TILE.0 * TILE.1 / THREADS;

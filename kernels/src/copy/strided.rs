@@ -15,17 +15,13 @@ pub fn copy_strided<T: Element>(input: Global<T>, output: GlobalMut<T>) {
 
     // All loads come before the first store, so that the thread waits for memory once, not once for each cell.
     let mut values = [T::ZERO; CELLS_PER_THREAD];
-    for (i, (row, col)) in thread_run().enumerate() {
-        values[i] = source.get_or_zero(row, col);
-    }
-    for (i, (row, col)) in thread_run().enumerate() {
-        target.set_if_inside(row, col, values[i]);
-    }
+    thread_run().enumerate().for_each(|(i, (row, col))| values[i] = source.get_or_zero(row, col));
+    thread_run().enumerate().for_each(|(i, (row, col))| target.set_if_inside(row, col, values[i]));
 }
 
 /// This thread's cells of the tile: adjacent ones, in one row.
 #[inline(always)]
 fn thread_run() -> impl Iterator<Item = (usize, usize)> {
-    let first = (thread::thread_idx_y() as usize * WARP_SIZE + thread::thread_idx_x() as usize) * CELLS_PER_THREAD;
+    let first = thread::index_in_block() * CELLS_PER_THREAD;
     (0..CELLS_PER_THREAD).map(move |i| (first / TILE.1, first % TILE.1 + i))
 }

@@ -4,18 +4,17 @@
 //! and the block makes one atomic addition instead of 256.
 
 use super::{TILE, thread_sum};
-use crate::walk::WARPS;
+use crate::walk::{THREADS, WARPS};
 use simt::{Float, Global, GlobalMut, Shared, kernel, thread, warp::WARP_SIZE};
 
-const THREADS: usize = WARP_SIZE * WARPS;
 const ROUNDS: usize = THREADS.ilog2() as usize;
 
 /// `total += Σ input`.
 #[kernel(block = (WARP_SIZE, WARPS), tile = TILE, barriers = ROUNDS, types = [f32, f64])]
 pub fn sum_shared_tree<T: Float>(input: Global<T>, total: GlobalMut<T>, sums: Shared<T, 1, THREADS>) {
-    let own = thread::thread_idx_y() as usize * WARP_SIZE + thread::thread_idx_x() as usize;
+    let own = thread::index_in_block();
 
-    sums.set(0, own, thread_sum(input));
+    sums.set(0, own, thread_sum(input, input.block_corner(TILE)));
     for round in 0..ROUNDS {
         let half = THREADS >> (round + 1);
         thread::sync_threads(); // Each thread reads a sum that another wrote in the round before.

@@ -9,13 +9,18 @@ use simt::warp::{self, WARP_SIZE};
 use simt::{Float, Global, GlobalMut, Shared, kernel, thread};
 
 /// `total += Σ input`.
-#[kernel(block = (WARP_SIZE, WARPS), tile = TILE, types = [f32, f64])]
+#[kernel(block = (WARP_SIZE, WARPS), tile = TILE, barriers = 1, types = [f32, f64])]
 pub fn sum_warp_shuffles<T: Float>(input: Global<T>, total: GlobalMut<T>, sums: Shared<T, 1, WARPS>) {
+    add_block_sum(thread_sum(input, input.block_corner(TILE)), total, sums);
+}
+
+/// Adds every thread's `sum` to `total`. The whole block calls this.
+#[inline(always)]
+pub fn add_block_sum<T: Float>(mut sum: T, total: GlobalMut<T>, sums: Shared<T, 1, WARPS>) {
     let (warp, lane) = (thread::thread_idx_y() as usize, warp::lane_id());
 
-    let mut sum = thread_sum(input);
-    for distance in [16, 8, 4, 2, 1] {
-        sum += warp::warp_shuffle_down(sum, distance);
+    for round in 1..6 {
+        sum += warp::warp_shuffle_down(sum, 32 >> round);
     }
     if lane == 0 {
         sums.set(0, warp, sum);

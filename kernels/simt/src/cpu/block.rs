@@ -1,6 +1,6 @@
 //! The state of the block that this CPU thread is running, as the kernel's threads see it.
 
-use super::{counts::Counter, memory::CopyQueue, races::RaceDetector};
+use super::{copies::CopyQueue, counts::Counter, races::RaceDetector};
 use crate::warp::WARP_SIZE;
 use corosensei::Yielder;
 use std::{cell::Cell, fmt, panic::Location, ptr};

@@ -4,12 +4,14 @@
 //! over the CPU's cores.
 
 mod block;
+mod copies;
 mod counts;
 mod memory;
 mod races;
 mod scheduler;
 
 pub(crate) use block::fault;
+pub(crate) use copies::*;
 pub use counts::{Counts, Traffic};
 pub(crate) use memory::*;
 pub use scheduler::{Fault, count, emulate, emulator_threads};
@@ -75,7 +77,7 @@ fn exchange<R>(offer: Offer, read: impl FnOnce(usize, &[Offer; WARP_SIZE]) -> R)
 #[track_caller]
 pub(crate) fn shuffle_down<T: Element>(value: T, delta: u32) -> T {
     let mut offer = Offer::default();
-    // SAFETY: an element is no larger or more aligned than an f64, and any bits are valid for both.
+    // SAFETY: what a warp shuffles is no larger or more aligned than an f64, and any bits are valid for both.
     unsafe { offer.as_mut_ptr().cast::<T>().write(value) };
     exchange(offer, |lane, offers| {
         // SAFETY: as above. The hardware, too, reads only the low five bits of the distance.

@@ -80,8 +80,8 @@ impl CellId {
 
 #[derive(Default)]
 pub(super) struct RaceDetector {
-    /// For elements of 1, 2, 4 and 8 bytes.
-    cells: [Vec<History>; 4],
+    /// For elements of 1, 2, 4, 8 and 16 bytes.
+    cells: [Vec<History>; 5],
     barriers: Barriers,
 }
 

@@ -3,14 +3,15 @@
 use crate::{Element, Float};
 use core::{arch::asm, mem::transmute_copy};
 
+/// For an element, or an array of them, of at most 8 bytes.
 #[inline(always)]
-pub(super) fn to_bits<T: Element>(value: T) -> u64 {
+pub(super) fn to_bits<V: Copy>(value: V) -> u64 {
     // SAFETY: each arm reads exactly the bytes of `value`, as an integer.
     unsafe {
-        match size_of::<T>() {
-            1 => transmute_copy::<T, u8>(&value).into(),
-            2 => transmute_copy::<T, u16>(&value).into(),
-            4 => transmute_copy::<T, u32>(&value).into(),
+        match size_of::<V>() {
+            1 => transmute_copy::<V, u8>(&value).into(),
+            2 => transmute_copy::<V, u16>(&value).into(),
+            4 => transmute_copy::<V, u32>(&value).into(),
             _ => transmute_copy(&value),
         }
     }
@@ -18,7 +19,7 @@ pub(super) fn to_bits<T: Element>(value: T) -> u64 {
 
 #[inline(always)]
 pub(super) fn from_bits<T: Element>(bits: u64) -> T {
-    // SAFETY: any bits are a valid element, none is wider than 8 bytes, and a GPU is little-endian.
+    // SAFETY: any bits are a valid element, and a GPU is little-endian. A wider element than 8 bytes would panic.
     unsafe { transmute_copy(&bits) }
 }
 
@@ -34,9 +35,9 @@ macro_rules! by_width {
     };
 }
 
-/// Gives zero unless `wanted`. Otherwise `address` must be valid.
+/// Gives zeros unless `wanted`. Otherwise `address` must be valid, and aligned to the whole array.
 #[inline(always)]
-pub(crate) unsafe fn load_global_if<T: Element>(wanted: bool, address: *const T) -> T {
+pub(crate) unsafe fn load_global_if<T: Element, const N: usize>(wanted: bool, address: *const T) -> [T; N] {
     macro_rules! load {
         ($class:ident, $register:ty, $type:literal) => {{
             let mut value: $register = 0;
@@ -44,27 +45,53 @@ pub(crate) unsafe fn load_global_if<T: Element>(wanted: bool, address: *const T)
                 concat!("{{ .reg .pred p; setp.ne.u32 p, {}, 0; @p ld.global.", $type, " {}, [{}]; }}"),
                 in(reg32) u32::from(wanted), inout($class) value, in(reg64) address, options(pure, readonly, nostack),
             );
-            from_bits(value.into())
+            transmute_copy(&value)
         }};
     }
-    // SAFETY: the caller promises the address.
-    unsafe { by_width!(size_of::<T>(), load) }
+    // SAFETY: the caller promises the address. Each arm loads as many bytes as the array has, and any bits are valid.
+    unsafe {
+        match size_of::<[T; N]>() {
+            16 => {
+                let mut parts = [0u32; 4];
+                asm!(
+                    "{{ .reg .pred p; setp.ne.u32 p, {}, 0; @p ld.global.v4.b32 {{{}, {}, {}, {}}}, [{}]; }}",
+                    in(reg32) u32::from(wanted),
+                    inout(reg32) parts[0], inout(reg32) parts[1], inout(reg32) parts[2], inout(reg32) parts[3],
+                    in(reg64) address, options(pure, readonly, nostack),
+                );
+                transmute_copy(&parts)
+            }
+            bytes => by_width!(bytes, load),
+        }
+    }
 }
 
-/// Does nothing unless `wanted`. Otherwise `address` must be valid.
+/// Does nothing unless `wanted`. Otherwise `address` must be valid, and aligned to the whole array.
 #[inline(always)]
-pub(crate) unsafe fn store_global_if<T: Element>(wanted: bool, address: *mut T, value: T) {
+pub(crate) unsafe fn store_global_if<T: Element, const N: usize>(wanted: bool, address: *mut T, values: [T; N]) {
     macro_rules! store {
         ($class:ident, $register:ty, $type:literal) => {
             asm!(
                 concat!("{{ .reg .pred p; setp.ne.u32 p, {}, 0; @p st.global.", $type, " [{}], {}; }}"),
-                in(reg32) u32::from(wanted), in(reg64) address, in($class) to_bits(value) as $register,
+                in(reg32) u32::from(wanted), in(reg64) address, in($class) to_bits(values) as $register,
                 options(nostack),
             )
         };
     }
-    // SAFETY: the caller promises the address.
-    unsafe { by_width!(size_of::<T>(), store) }
+    // SAFETY: the caller promises the address. Each arm stores as many bytes as the array has.
+    unsafe {
+        match size_of::<[T; N]>() {
+            16 => {
+                let parts: [u32; 4] = transmute_copy(&values);
+                asm!(
+                    "{{ .reg .pred p; setp.ne.u32 p, {}, 0; @p st.global.v4.b32 [{}], {{{}, {}, {}, {}}}; }}",
+                    in(reg32) u32::from(wanted), in(reg64) address,
+                    in(reg32) parts[0], in(reg32) parts[1], in(reg32) parts[2], in(reg32) parts[3], options(nostack),
+                );
+            }
+            bytes => by_width!(bytes, store),
+        }
+    }
 }
 
 /// `address` must be valid. `red` is an atomic operation whose old value nobody waits for.
@@ -119,63 +146,29 @@ pub(crate) unsafe fn load_shared<T: Element, const N: usize>(address: u32) -> [T
     }
 }
 
-/// `address` must be inside the block's shared memory.
+/// `address` must be inside the block's shared memory, and aligned to the whole array.
 #[inline(always)]
-pub(crate) unsafe fn store_shared<T: Element>(address: u32, value: T) {
+pub(crate) unsafe fn store_shared<T: Element, const N: usize>(address: u32, values: [T; N]) {
     macro_rules! store {
         ($class:ident, $register:ty, $type:literal) => {
             asm!(
                 concat!("st.shared.", $type, " [{}], {};"),
-                in(reg32) address, in($class) to_bits(value) as $register, options(nostack),
+                in(reg32) address, in($class) to_bits(values) as $register, options(nostack),
             )
         };
     }
-    // SAFETY: the caller promises the address.
-    unsafe { by_width!(size_of::<T>(), store) }
-}
-
-/// Fills 16 bytes at `to` with `bytes` bytes from `from`, then zeros. Both must be valid, and aligned to 16.
-#[cfg(target_feature = "sm_80")]
-#[inline(always)]
-pub(crate) unsafe fn copy_word_async<T: Element>(to: u32, from: *const T, bytes: u32) {
-    // SAFETY: the caller promises both addresses.
+    // SAFETY: the caller promises the address. Each arm stores as many bytes as the array has.
     unsafe {
-        asm!(
-            "cp.async.cg.shared.global [{}], [{}], 16, {};",
-            in(reg32) to, in(reg64) from, in(reg32) bytes, options(nostack),
-        );
-    }
-}
-
-/// Fills 16 bytes at `to` with `bytes` bytes from `from`, then zeros. Both must be valid, and aligned to 16.
-#[cfg(not(target_feature = "sm_80"))]
-#[inline(always)]
-pub(crate) unsafe fn copy_word_async<T: Element>(to: u32, from: *const T, bytes: u32) {
-    const { assert!(size_of::<T>() >= 4, "the edge of a word is found in steps of 4 bytes") };
-    // SAFETY: the caller promises both addresses, and nothing past `bytes` is read.
-    unsafe {
-        let parts: [u32; 4] =
-            core::array::from_fn(|i| load_global_if(4 * (i as u32) < bytes, from.cast::<u32>().wrapping_add(i)));
-        asm!(
-            "st.shared.v4.b32 [{}], {{{}, {}, {}, {}}};",
-            in(reg32) to, in(reg32) parts[0], in(reg32) parts[1], in(reg32) parts[2], in(reg32) parts[3],
-            options(nostack),
-        );
-    }
-}
-
-#[inline(always)]
-pub(crate) fn commit_copies() {
-    if cfg!(target_feature = "sm_80") {
-        // SAFETY: only marks the end of a group.
-        unsafe { asm!("cp.async.commit_group;", options(nostack)) }
-    }
-}
-
-#[inline(always)]
-pub(crate) fn wait_for_copies<const PENDING: usize>() {
-    if cfg!(target_feature = "sm_80") {
-        // SAFETY: only waits.
-        unsafe { asm!("cp.async.wait_group {};", const PENDING, options(nostack)) }
+        match size_of::<[T; N]>() {
+            16 => {
+                let parts: [u32; 4] = transmute_copy(&values);
+                asm!(
+                    "st.shared.v4.b32 [{}], {{{}, {}, {}, {}}};",
+                    in(reg32) address,
+                    in(reg32) parts[0], in(reg32) parts[1], in(reg32) parts[2], in(reg32) parts[3], options(nostack),
+                );
+            }
+            bytes => by_width!(bytes, store),
+        }
     }
 }

@@ -1,9 +1,11 @@
 //! The GPU half of the layer. All inline assembly lives in this folder.
 
 mod arithmetic;
+mod copies;
 mod memory;
 
 pub(crate) use arithmetic::*;
+pub(crate) use copies::*;
 pub(crate) use memory::*;
 
 use crate::Element;
@@ -15,11 +17,11 @@ use core::arch::{asm, nvptx};
 /// The block has exactly `X` x `Y` threads.
 #[inline(always)]
 pub unsafe fn declare_kernel<const X: usize, const Y: usize, const RESIDENT: usize, const BARRIERS: usize>() {
-    let [x, y] = thread_idx();
+    let ([x, y], [width, _]) = (thread_idx(), block_dim());
     // SAFETY: a comment does nothing, and the caller promises the block's size.
     unsafe {
         asm!("// declared: {} {} {} {}", const X, const Y, const RESIDENT, const BARRIERS, options(nomem, nostack));
-        core::hint::assert_unchecked((x as usize) < X && (y as usize) < Y);
+        core::hint::assert_unchecked((x as usize) < X && (y as usize) < Y && width as usize == X);
     }
 }
 

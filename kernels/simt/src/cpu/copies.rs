@@ -1,0 +1,107 @@
+//! The emulator's asynchronous copies. The data moves at once, but nothing may touch it before the wait.
+
+use super::block::with_block;
+use super::counts::Kind;
+use super::memory::{count, or_fault};
+use super::races::{CellId, RaceDetector};
+use crate::{Element, Word, shared::WORD_BYTES};
+use std::{collections::VecDeque, ops::Range};
+
+/// The cells that one thread's copies have yet to fill.
+#[derive(Default)]
+pub(super) struct CopyQueue {
+    /// Each with what it waits for.
+    cells: VecDeque<(CellId, Landing)>,
+    committed_groups: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Landing {
+    WithGroup(usize),
+    AtBarrier(u32),
+}
+
+impl CopyQueue {
+    pub fn land_all(&mut self, races: &mut RaceDetector) {
+        self.land(races, |_| true);
+    }
+
+    fn land(&mut self, races: &mut RaceDetector, is_due: impl Fn(Landing) -> bool) {
+        self.cells.iter().filter(|(_, landing)| is_due(*landing)).for_each(|&(cell, _)| races.land_copy(cell));
+        self.cells.retain(|&(_, landing)| !is_due(landing));
+    }
+}
+
+/// Fills `to` with `bytes` bytes from `from`, which must be valid, and then zeros.
+#[inline(always)]
+#[track_caller]
+unsafe fn start_copy<T: Element>(to: Range<usize>, from: *const T, bytes: usize, landing: Landing) {
+    require!((to.start | from.addr()).is_multiple_of(WORD_BYTES), "an asynchronous copy is not aligned to 16 bytes");
+    count(Kind::GlobalLoad, from.addr(), bytes);
+    or_fault(with_block(|block| {
+        let target = &mut block.shared[to.clone()];
+        target.fill(0);
+        // SAFETY: the caller promises the source, and the slice has the same length.
+        unsafe { target[..bytes].as_mut_ptr().copy_from_nonoverlapping(from.cast(), bytes) };
+
+        to.step_by(size_of::<T>()).map(CellId::of::<T>).try_for_each(|cell| {
+            block.copies[block.thread].cells.push_back((cell, landing));
+            block.races.start_copy(cell, block.thread)
+        })
+    }));
+}
+
+/// `from` must be valid for `bytes` bytes.
+#[inline(always)]
+#[track_caller]
+pub(crate) unsafe fn copy_word_async<T: Element>(to: u32, from: *const T, bytes: u32) {
+    let (to, group) = (to as usize, with_block(|block| block.copies[block.thread].committed_groups));
+    // SAFETY: the caller's promise is the same.
+    unsafe { start_copy(to..to + WORD_BYTES, from, bytes as usize, Landing::WithGroup(group)) }
+}
+
+pub(crate) fn commit_copies() {
+    with_block(|block| block.copies[block.thread].committed_groups += 1);
+}
+
+pub(crate) fn wait_for_copies<const PENDING: usize>() {
+    with_block(|block| {
+        let queue = &mut block.copies[block.thread];
+        let first_pending = queue.committed_groups.saturating_sub(PENDING);
+        queue.land(&mut block.races, |landing| matches!(landing, Landing::WithGroup(group) if group < first_pending));
+    });
+}
+
+/// Counts as a write, so that two threads that set up one barrier are a race. It is `unsafe` only to match the GPU half.
+#[track_caller]
+pub(crate) unsafe fn expect_bytes(barrier: u32, _bytes: u32) {
+    or_fault(with_block(|block| block.races.write(CellId::of::<u64>(barrier as usize), block.thread)));
+}
+
+/// `from` must be valid for `bytes` bytes.
+#[track_caller]
+pub(crate) unsafe fn load_bulk(to: u32, from: *const Word, bytes: u32, barrier: u32) {
+    // SAFETY: the caller's promise is the same.
+    unsafe { start_copy(to as usize..(to + bytes) as usize, from, bytes as usize, Landing::AtBarrier(barrier)) }
+}
+
+/// It is `unsafe` only to match the GPU half.
+pub(crate) unsafe fn wait_for_bytes(barrier: u32) {
+    with_block(|block| {
+        block.copies[block.thread].land(&mut block.races, |landing| landing == Landing::AtBarrier(barrier));
+    });
+}
+
+/// `to` must be valid for `bytes` bytes.
+#[track_caller]
+pub(crate) unsafe fn store_bulk(to: *mut Word, from: u32, bytes: u32) {
+    let from = from as usize..(from + bytes) as usize;
+    count(Kind::GlobalStore, to.addr(), from.len());
+    or_fault(with_block(|block| {
+        // SAFETY: the caller promises the target, and the slice has the same length.
+        unsafe { block.shared[from.clone()].as_ptr().copy_to_nonoverlapping(to.cast(), from.len()) };
+        from.step_by(WORD_BYTES).try_for_each(|word| block.races.read(CellId::of::<Word>(word), block.thread))
+    }));
+}
+
+pub(crate) fn wait_for_bulk_stores() {}

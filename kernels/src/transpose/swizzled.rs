@@ -1,0 +1,66 @@
+//! Rung 4: move 16 bytes with each instruction, and swizzle instead of padding.
+//!
+//! A thread reads a small square, one word from each of its rows, and turns it in registers. But words must be aligned,
+//! and rung 3's spare cell would push them off. So the rows stay unpadded, and each has its words in another order:
+//!
+//! | Place of word 0, 1, 2, ... (4-byte cells) | | | | | | | | |
+//! |---|---|---|---|---|---|---|---|---|
+//! | rows 0 to 3 | 0 | 1 | 2 | 3 | 4 | 5 | 6 | 7 |
+//! | rows 4 to 7 | 1 | 0 | 3 | 2 | 5 | 4 | 7 | 6 |
+//! | rows 8 to 11 | 2 | 3 | 0 | 1 | 6 | 7 | 4 | 5 |
+//!
+//! Eight words span the banks, and eight threads meet no bank twice, whether they go along a row or down a column.
+//!
+//! A tile that is not aligned takes the same steps with squares of one cell. Its rows then end in sectors that two blocks
+//! each write a part of, which is slow. So the tile is wide, and has few such ends.
+
+use crate::walk::{WARPS, thread_pieces};
+use core::array;
+use simt::{Element, Global, GlobalMut, Shared, kernel, thread, warp::WARP_SIZE};
+
+const ROWS: usize = 64;
+const ALL_BANKS_BYTES: usize = 128;
+
+/// `output = inputᵀ`. `WORD` elements make 16 bytes.
+#[kernel(
+    block = (WARP_SIZE, WARPS),
+    tile = (ROWS, COLS),
+    resident_blocks = 4,
+    barriers = 2,
+    types = [(u32, 4, 128), (u64, 2, 64)],
+)]
+pub fn transpose_swizzled<T: Element, const WORD: usize, const COLS: usize>(
+    input: Global<T>,
+    output: GlobalMut<T>,
+    tile: Shared<T, ROWS, COLS>,
+) {
+    let (top, left) = output.block_corner((ROWS, COLS));
+    let (source, target) = (input.window((left, top), (COLS, ROWS)), output.window((top, left), (ROWS, COLS)));
+
+    if source.is_whole_words() && target.is_whole_words() {
+        turn::<T, WORD, COLS>(source, target, tile);
+    } else {
+        turn::<T, 1, COLS>(source, target, tile);
+    }
+}
+
+/// Turns a tile in squares of `N` x `N` cells.
+#[inline(always)]
+fn turn<T: Element, const N: usize, const COLS: usize>(
+    source: Global<T>,
+    target: GlobalMut<T>,
+    tile: Shared<T, ROWS, COLS>,
+) {
+    let swizzle = |row: usize, col: usize| col ^ (row / N * N % (ALL_BANKS_BYTES / size_of::<T>()));
+
+    for (top, left) in thread_pieces((COLS, ROWS), (N, N)) {
+        let square: [[T; N]; N] = array::from_fn(|i| source.get_adjacent_or_zero(top + i, left));
+        for i in 0..N {
+            tile.set_adjacent(left + i, swizzle(left, top), square.map(|row| row[i]));
+        }
+    }
+    thread::sync_threads(); // Each thread reads words that others wrote.
+    for (row, col) in thread_pieces((ROWS, COLS), (1, N)) {
+        target.set_adjacent_if_inside(row, col, tile.get_adjacent::<N>(row, swizzle(row, col)));
+    }
+}
