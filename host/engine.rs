@@ -120,6 +120,10 @@ impl Engine {
         &self.device
     }
 
+    pub(crate) fn settings(&self) -> &Builder {
+        &self.settings
+    }
+
     /// Why the emulator is standing in for a GPU, if it is.
     pub(crate) fn fallback(&self) -> Option<&'static str> {
         self.fallback

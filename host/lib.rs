@@ -24,9 +24,12 @@ mod cli;
 mod device;
 mod engine;
 mod error;
+mod findings;
+mod lab;
 mod matrix;
 mod ops;
 mod plan;
+mod probe;
 mod report;
 mod run;
 mod settings;
@@ -47,6 +50,8 @@ pub mod internals {
     pub use crate::device::{
         Command, Copy2d, Device, DeviceAddress, DeviceMemory, PinnedMemory, Rows, Stream, Streams,
     };
+    pub use crate::findings::{Column, Finding, Findings, Table, Unit};
+    pub use crate::lab::{Buffer, Lab, Launch, Queues, Region, Space, StagingRing, expect, expect_equal, median};
     pub use crate::matrix::PinnedAddress;
     pub use crate::settings::Overrides;
 

@@ -3,6 +3,9 @@
 //! `cargo bench --bench main_job -- [SECTION]...` runs the named sections, or all but `file`, which needs 96 GB in the
 //! folder that `TILED_BENCH_DIR` names. Without a GPU, only `emulator` runs.
 
+#[path = "../common/check.rs"]
+mod check;
+#[path = "../common/cublas.rs"]
 mod cublas;
 mod emulator;
 mod file;
@@ -15,8 +18,7 @@ use tiled::Engine;
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 type Section = fn(&Engine) -> Outcome;
 
-const SECTIONS: [(&str, Section); 5] = [
-    ("kernel", transpose::in_device_memory),
+const SECTIONS: [(&str, Section); 4] = [
     ("transpose", transpose::from_pinned_memory),
     ("product", product::from_pinned_memory),
     ("file", file::larger_than_the_card),

@@ -62,6 +62,15 @@ pub enum Command {
         /// A .npy file
         a: PathBuf,
     },
+    /// Measure this machine's memory spaces and link, and say what each costs
+    Probe {
+        /// The sections to run [default: all]
+        #[arg(value_name = "SECTION", value_parser = crate::probe::SECTIONS.map(|(name, _)| name))]
+        sections: Vec<String>,
+        /// Also write one web page, with plots
+        #[arg(long, value_name = "FILE")]
+        html: Option<PathBuf>,
+    },
 }
 
 /// The options of the commands that write a result.

@@ -1,7 +1,7 @@
 //! Each command: open the files, hand them to the engine, print the report.
 
 use super::arguments::{Arguments, Command, Options, Output};
-use super::{print, tour};
+use super::{print, probe, tour};
 use crate::matrix::{PendingFile, as_matrix, result_bytes};
 use crate::ops::Operation;
 use crate::{DType, Error, ErrorKind, MatrixFile, OutputFile, Result, View, ViewMut};
@@ -10,6 +10,7 @@ pub fn run(Arguments { command, options }: Arguments) -> Result<()> {
     match command {
         None => tour::run(&options),
         Some(Command::Info { a }) => print::info(&a, &MatrixFile::open(&a)?, options.json),
+        Some(Command::Probe { sections, html }) => probe::run(&sections, html.as_deref(), &options),
         Some(Command::Transpose { a, output }) => {
             let a = MatrixFile::open(a)?;
             let numpy_shape = a.shape().iter().rev().copied().collect();

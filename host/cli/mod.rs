@@ -3,6 +3,7 @@
 mod arguments;
 mod commands;
 mod print;
+mod probe;
 mod sizes;
 mod tour;
 mod trace;

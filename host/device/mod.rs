@@ -3,10 +3,12 @@
 mod choice;
 mod cuda;
 mod emulator;
+mod instruments;
 mod memory;
 
 pub use choice::DeviceChoice;
 pub(crate) use choice::{Opened, open};
+pub use instruments::{Driver, Features, RawCopy, RawStream, Side};
 pub(crate) use memory::identity;
 pub use memory::{DeviceMemory, PinnedMatrix, PinnedMemory};
 
@@ -65,6 +67,14 @@ pub trait Device: Send + Sync {
 
     /// Three idle streams, whose clock starts now.
     fn streams(&self) -> Result<Box<dyn Streams + '_>>;
+
+    /// One idle stream, with no events around its commands, for measurements.
+    fn raw_stream(&self) -> Result<Box<dyn RawStream + '_>>;
+
+    /// What only a GPU has.
+    fn driver(&self) -> Option<&dyn Driver> {
+        None
+    }
 }
 
 /// Commands in one stream run in order; different streams overlap. Once this is dropped, nothing is in flight.
@@ -121,9 +131,11 @@ pub struct Copy2d {
 }
 
 impl Copy2d {
-    /// Whether both sides are one run of bytes, to which no limit on the pitch applies.
-    fn is_flat(&self) -> bool {
-        self.rows == 1 || (self.host.pitch == self.row_bytes && self.device.pitch == self.row_bytes)
+    fn raw(&self, to_device: bool) -> RawCopy {
+        let host = Side { address: self.host.start.on_host, pitch: self.host.pitch, on_host: true };
+        let device = Side { address: self.device.start.0, pitch: self.device.pitch, on_host: false };
+        let (from, to) = if to_device { (host, device) } else { (device, host) };
+        RawCopy { from, to, rows: self.rows, row_bytes: self.row_bytes }
     }
 }
 
@@ -147,6 +159,19 @@ impl Command {
             Self::Upload(_) => Stream::Upload,
             Self::Launch { .. } => Stream::Compute,
             Self::Download(_) => Stream::Download,
+        }
+    }
+
+    /// # Safety
+    /// As for [`Streams::submit`].
+    unsafe fn enqueue(&self, stream: &dyn RawStream) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        unsafe {
+            match self {
+                Self::Upload(copy) => stream.copy(&copy.raw(true)),
+                Self::Download(copy) => stream.copy(&copy.raw(false)),
+                Self::Launch { kernel, grid, words } => stream.launch(kernel, *grid, words),
+            }
         }
     }
 }

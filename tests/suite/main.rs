@@ -10,5 +10,6 @@ mod files;
 mod fixtures;
 mod ladders;
 mod matmul;
+mod probe;
 mod random;
 mod transpose;

@@ -106,11 +106,14 @@ forward! {
     cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
     cuMemAlloc_v2(address: *mut CUdeviceptr, bytes: usize);
     cuMemFree_v2(address: CUdeviceptr);
+    cuMemHostAlloc(start: *mut *mut c_void, bytes: usize, flags: c_uint);
+    cuMemFreeHost(start: *mut c_void);
     cuMemHostRegister_v2(start: *mut c_void, bytes: usize, flags: c_uint);
     cuMemHostUnregister(start: *mut c_void);
     cuMemHostGetDevicePointer_v2(mapped: *mut CUdeviceptr, start: *mut c_void, flags: c_uint);
     cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const c_void, bytes: usize, stream: CUstream);
     cuMemcpyDtoHAsync_v2(to: *mut c_void, from: CUdeviceptr, bytes: usize, stream: CUstream);
+    cuMemcpyDtoDAsync_v2(to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: CUstream);
     cuMemcpy2DAsync_v2(copy: *const CUDA_MEMCPY2D, stream: CUstream);
     cuStreamCreate(stream: *mut CUstream, flags: c_uint);
     cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: c_uint);

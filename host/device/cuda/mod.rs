@@ -1,10 +1,12 @@
 //! A GPU, through cust.
 
 mod driver;
+mod instruments;
 mod modules;
+mod stream;
 mod streams;
 
-use super::{Device, DeviceAddress, Properties, Streams};
+use super::{Device, DeviceAddress, Driver, Properties, RawStream, Streams};
 use crate::{Error, ErrorKind, Result, error::size};
 use cust::context::{Context, CurrentContext};
 use cust::sys::{self, CUdevice_attribute as Attribute};
@@ -55,7 +57,15 @@ pub fn open(number: u32, forced: Option<Arch>) -> Result<Search> {
     Ok(Search::Found(device))
 }
 
+fn attribute(device: cust::device::Device, which: Attribute) -> Result<usize> {
+    let mut value = 0;
+    // SAFETY: the device exists, and the driver writes one integer. cust's own list lacks some attributes.
+    unsafe { sys::cuDeviceGetAttribute(&mut value, which, device.as_raw()) }.or_cannot("query the GPU")?;
+    Ok(value as usize)
+}
+
 struct Cuda {
+    device: cust::device::Device,
     modules: Modules,
     context: Context,
     properties: Properties,
@@ -64,12 +74,7 @@ struct Cuda {
 impl Cuda {
     fn new(number: u32, forced: Option<Arch>) -> Result<Self> {
         let device = cust::device::Device::get_device(number).or_cannot("find the GPU")?;
-        let attribute = |attribute: Attribute| -> Result<usize> {
-            let mut value = 0;
-            // SAFETY: the device exists, and the driver writes one integer. cust's own list lacks some attributes.
-            unsafe { sys::cuDeviceGetAttribute(&mut value, attribute, device.as_raw()) }.or_cannot("query the GPU")?;
-            Ok(value as usize)
-        };
+        let attribute = |which| attribute(device, which);
         let name = device.name().or_cannot("query the GPU")?;
         let capability = (
             attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
@@ -92,7 +97,7 @@ impl Cuda {
             f64_slowdown: attribute(Attribute::CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO)? as f64,
             longest_pitch: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_PITCH)?,
         };
-        Ok(Self { modules, context, properties })
+        Ok(Self { device, modules, context, properties })
     }
 
     /// A context is current on one thread only, and any thread may call.
@@ -160,5 +165,14 @@ impl Device for Cuda {
     fn streams(&self) -> Result<Box<dyn Streams + '_>> {
         self.make_current()?;
         Ok(Box::new(streams::CudaStreams::new(&self.modules)?))
+    }
+
+    fn raw_stream(&self) -> Result<Box<dyn RawStream + '_>> {
+        self.make_current()?;
+        Ok(Box::new(stream::CudaStream::new(&self.modules)?))
+    }
+
+    fn driver(&self) -> Option<&dyn Driver> {
+        Some(self)
     }
 }

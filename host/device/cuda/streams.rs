@@ -2,41 +2,34 @@
 //!
 //! The second event of a pair is what other streams wait for, and what the host polls. Together they time the command.
 
-use super::{driver::Checked, modules::Modules};
+use super::{driver::Checked, modules::Modules, stream::CudaStream};
 use crate::Result;
-use crate::device::{Command, Copy2d, Stream, Streams, arguments};
-use cust::sys::{self, CUevent, CUmemorytype, CUresult, CUstream};
+use crate::device::{Command, RawStream, Stream, Streams};
+use cust::sys::{self, CUevent, CUresult, CUstream};
 use std::{collections::VecDeque, ops::Range, ptr::null_mut};
 
-/// Not cust's own types, whose streams cannot be non-blocking and whose events are consumed by a wait. The raw handles
-/// also keep this on the thread where the context is current.
+/// Not cust's own events, which a wait consumes.
 pub struct CudaStreams<'a> {
-    modules: &'a Modules,
-    queues: Vec<Queue>,
+    queues: Vec<Queue<'a>>,
     origin: CUevent,
     all_events: Vec<CUevent>,
     spare_events: Vec<CUevent>,
 }
 
-struct Queue {
-    stream: CUstream,
+struct Queue<'a> {
+    stream: CudaStream<'a>,
     in_flight: VecDeque<[CUevent; 2]>,
     retired: u64,
 }
 
 impl<'a> CudaStreams<'a> {
     pub fn new(modules: &'a Modules) -> Result<Self> {
-        let mut new = Self { modules, queues: vec![], origin: null_mut(), all_events: vec![], spare_events: vec![] };
+        let mut new = Self { queues: vec![], origin: null_mut(), all_events: vec![], spare_events: vec![] };
         for _ in 0..3 {
-            let (mut stream, flags) = (null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32);
-            // SAFETY: the driver writes one handle.
-            unsafe { sys::cuStreamCreate(&mut stream, flags) }.or_cannot("create a stream")?;
-            new.queues.push(Queue { stream, in_flight: VecDeque::new(), retired: 0 });
+            new.queues.push(Queue { stream: CudaStream::new(modules)?, in_flight: VecDeque::new(), retired: 0 });
         }
-        let first = new.queues[0].stream;
-        new.origin = new.record(first)?;
-        // SAFETY: the stream was just made.
-        unsafe { sys::cuStreamSynchronize(first) }.or_cannot("start a stream")?;
+        new.origin = new.record(new.queues[0].stream.handle)?;
+        new.queues[0].stream.finish()?;
         Ok(new)
     }
 
@@ -52,36 +45,12 @@ impl<'a> CudaStreams<'a> {
         unsafe { sys::cuEventRecord(event, stream) }.or_cannot("record an event")?;
         Ok(event)
     }
-
-    /// # Safety
-    /// As for [`Streams::submit`].
-    unsafe fn enqueue(&self, command: &Command, stream: CUstream) -> Result<()> {
-        match command {
-            // SAFETY: the caller promises the memory.
-            Command::Upload(copy) => unsafe { upload(copy, stream) }.or_cannot("copy to the GPU"),
-            // SAFETY: the caller promises the memory.
-            Command::Download(copy) => unsafe { download(copy, stream) }.or_cannot("copy from the GPU"),
-            Command::Launch { kernel, grid, words } => {
-                let function = self.modules.function(kernel)?;
-                let mut pointers: Vec<_> =
-                    arguments(kernel, words).map(|(_, words)| words.as_ptr() as *mut _).collect();
-                // The driver refuses a grid that is too large, so it must not wrap around to a small one.
-                let [x, y, width, height, shared] =
-                    [grid[0], grid[1], kernel.block.0, kernel.block.1, kernel.shared_bytes]
-                        .map(|number| u32::try_from(number).unwrap_or(u32::MAX));
-                let (arguments, extra) = (pointers.as_mut_ptr(), null_mut());
-                // SAFETY: there is a pointer to each parameter's words, and the caller promises the rest.
-                unsafe { sys::cuLaunchKernel(function, x, y, 1, width, height, 1, shared, stream, arguments, extra) }
-                    .or_cannot(&format!("launch {}", kernel.name))
-            }
-        }
-    }
 }
 
 impl Streams for CudaStreams<'_> {
     unsafe fn submit(&mut self, command: Command, after: [u64; 3]) -> Result<()> {
         let own = command.stream() as usize;
-        let stream = self.queues[own].stream;
+        let stream = self.queues[own].stream.handle;
         for (queue, count) in self.queues.iter().zip(after).filter(|(queue, count)| *count > queue.retired) {
             let [_, end] = queue.in_flight[(count - queue.retired - 1) as usize];
             // SAFETY: both handles are ours, and the event has been recorded.
@@ -89,7 +58,7 @@ impl Streams for CudaStreams<'_> {
         }
         let start = self.record(stream)?;
         // SAFETY: the caller's promise is the same.
-        unsafe { self.enqueue(&command, stream) }?;
+        unsafe { command.enqueue(&self.queues[own].stream) }?;
         let end = self.record(stream)?;
         self.queues[own].in_flight.push_back([start, end]);
         Ok(())
@@ -113,17 +82,11 @@ impl Streams for CudaStreams<'_> {
 }
 
 impl Drop for CudaStreams<'_> {
-    /// An error here means that the context is lost, and then nothing is in flight either.
     fn drop(&mut self) {
-        // SAFETY: the handles are ours, and are not used again.
-        unsafe {
-            for queue in &self.queues {
-                sys::cuStreamSynchronize(queue.stream);
-                sys::cuStreamDestroy_v2(queue.stream);
-            }
-            for &event in &self.all_events {
-                sys::cuEventDestroy_v2(event);
-            }
+        self.queues.clear();
+        for &event in &self.all_events {
+            // SAFETY: the handle is ours, and is not used again.
+            unsafe { sys::cuEventDestroy_v2(event) };
         }
     }
 }
@@ -133,51 +96,4 @@ fn seconds_between(start: CUevent, end: CUevent) -> Result<f64> {
     // SAFETY: both events are ours, and the driver writes one number.
     unsafe { sys::cuEventElapsedTime(&mut milliseconds, start, end) }.or_cannot("time the work on the GPU")?;
     Ok(f64::from(milliseconds) / 1e3)
-}
-
-unsafe fn upload(copy: &Copy2d, stream: CUstream) -> CUresult {
-    let (host, device) = (copy.host.start.on_host as *const _, copy.device.start.0 as u64);
-    // SAFETY: the caller promises both sides.
-    unsafe {
-        match copy.is_flat() {
-            true => sys::cuMemcpyHtoDAsync_v2(device, host, copy.rows * copy.row_bytes, stream),
-            false => sys::cuMemcpy2DAsync_v2(&describe(copy, true), stream),
-        }
-    }
-}
-
-unsafe fn download(copy: &Copy2d, stream: CUstream) -> CUresult {
-    let (host, device) = (copy.host.start.on_host as *mut _, copy.device.start.0 as u64);
-    // SAFETY: the caller promises both sides.
-    unsafe {
-        match copy.is_flat() {
-            true => sys::cuMemcpyDtoHAsync_v2(host, device, copy.rows * copy.row_bytes, stream),
-            false => sys::cuMemcpy2DAsync_v2(&describe(copy, false), stream),
-        }
-    }
-}
-
-/// The driver reads only the address that each side's memory type names.
-fn describe(copy: &Copy2d, to_device: bool) -> sys::CUDA_MEMCPY2D {
-    let host = (CUmemorytype::CU_MEMORYTYPE_HOST, copy.host.pitch);
-    let device = (CUmemorytype::CU_MEMORYTYPE_DEVICE, copy.device.pitch);
-    let (from, to) = if to_device { (host, device) } else { (device, host) };
-    sys::CUDA_MEMCPY2D {
-        srcXInBytes: 0,
-        srcY: 0,
-        srcMemoryType: from.0,
-        srcHost: copy.host.start.on_host as *const _,
-        srcDevice: copy.device.start.0 as u64,
-        srcArray: null_mut(),
-        srcPitch: from.1,
-        dstXInBytes: 0,
-        dstY: 0,
-        dstMemoryType: to.0,
-        dstHost: copy.host.start.on_host as *mut _,
-        dstDevice: copy.device.start.0 as u64,
-        dstArray: null_mut(),
-        dstPitch: to.1,
-        WidthInBytes: copy.row_bytes,
-        Height: copy.rows,
-    }
 }

@@ -50,7 +50,10 @@ pub fn check_command(emulator: &Emulator, command: &Command) -> Result<()> {
 fn check_copy(properties: &Properties, memory: &Memory, copy: &Copy2d) -> Result<()> {
     let Copy2d { host, device, rows, row_bytes } = *copy;
     let allowed = |pitch| (row_bytes..=properties.longest_pitch).contains(&pitch);
-    require!(copy.is_flat() || (allowed(host.pitch) && allowed(device.pitch)), "a copy's pitch is not allowed");
+    require!(
+        copy.raw(true).is_flat() || (allowed(host.pitch) && allowed(device.pitch)),
+        "a copy's pitch is not allowed"
+    );
     let on_host = extent(host.start.on_host, rows, row_bytes, host.pitch);
     require!(memory.is_pinned(&on_host), "a copy is not inside one range of pinned memory");
     let on_device = extent(device.start.0, rows, row_bytes, device.pitch);

@@ -4,7 +4,7 @@
 mod limits;
 mod streams;
 
-use super::{Device, DeviceAddress, Properties, Streams};
+use super::{Device, DeviceAddress, Properties, RawStream, Streams};
 use crate::{Error, ErrorKind, Result};
 use memmap2::MmapMut;
 use simt::launch::{Arch, Kernel};
@@ -93,6 +93,10 @@ impl Device for Emulator {
 
     fn streams(&self) -> Result<Box<dyn Streams + '_>> {
         Ok(Box::new(streams::EmulatedStreams::new(self)))
+    }
+
+    fn raw_stream(&self) -> Result<Box<dyn RawStream + '_>> {
+        Ok(Box::new(streams::AtOnce))
     }
 }
 

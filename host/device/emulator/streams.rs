@@ -4,7 +4,8 @@
 
 use super::{Emulator, limits, refusal};
 use crate::Result;
-use crate::device::{Command, Copy2d, Stream, Streams};
+use crate::device::{Command, RawCopy, RawStream, Stream, Streams};
+use simt::launch::Kernel;
 use std::{collections::VecDeque, ops::Range, time::Instant};
 
 pub struct EmulatedStreams<'a> {
@@ -46,7 +47,7 @@ impl<'a> EmulatedStreams<'a> {
         // Now, not when it was submitted: its memory may have been freed since.
         limits::check_command(self.emulator, &command)?;
         // SAFETY: the memory is valid, as just checked, and `submit`'s caller promised the rest.
-        unsafe { execute(&command) }?;
+        unsafe { command.enqueue(&AtOnce) }?;
         queue.unretired.push_back(start..self.origin.elapsed().as_secs_f64());
         queue.finished += 1;
         Ok(())
@@ -68,23 +69,25 @@ impl Streams for EmulatedStreams<'_> {
     }
 }
 
-/// # Safety
-/// As for [`Streams::submit`].
-unsafe fn execute(command: &Command) -> Result<()> {
-    let each_row = |copy: &Copy2d, move_row: &dyn Fn(*mut u8, *mut u8)| {
-        let (host, device) = (copy.host.start.on_host, copy.device.start.0);
-        (0..copy.rows)
-            .for_each(|row| move_row((host + row * copy.host.pitch) as _, (device + row * copy.device.pitch) as _));
-        Ok(())
-    };
-    // SAFETY: the caller promises the memory, and that kernels are free of races between blocks.
-    unsafe {
-        match command {
-            Command::Upload(copy) => each_row(copy, &|host, device| host.copy_to(device, copy.row_bytes)),
-            Command::Download(copy) => each_row(copy, &|host, device| device.copy_to(host, copy.row_bytes)),
-            Command::Launch { kernel, grid, words } => {
-                simt::launch::emulate(kernel, grid.map(|blocks| blocks as u32), words).map_err(refusal)
-            }
+/// Runs each command as it is given.
+pub struct AtOnce;
+
+impl RawStream for AtOnce {
+    unsafe fn copy(&self, &RawCopy { from, to, rows, row_bytes }: &RawCopy) -> Result<()> {
+        for row in 0..rows {
+            let [from, to] = [from, to].map(|side| (side.address + row * side.pitch) as *mut u8);
+            // SAFETY: the caller promises both sides.
+            unsafe { from.copy_to(to, row_bytes) };
         }
+        Ok(())
+    }
+
+    unsafe fn launch(&self, kernel: &'static Kernel, grid: [usize; 2], words: &[u64]) -> Result<()> {
+        // SAFETY: the caller promises the memory, and that the kernel is free of races between blocks.
+        unsafe { simt::launch::emulate(kernel, grid.map(|blocks| blocks as u32), words) }.map_err(refusal)
+    }
+
+    fn finish(&self) -> Result<()> {
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! NVIDIA's own code as the peer: cuBLAS's product and the driver's copy, both found at run time.
+//! NVIDIA's own code as the peer: cuBLAS's product, found at run time.
 
 use crate::Outcome;
 use libloading::Library;
@@ -13,29 +13,17 @@ fn succeeded(what: &str, status: i32) -> Outcome {
 }
 
 /// Times `work` on the context that is current, from an idle device to an idle device.
-fn timed(work: impl FnOnce(&Library) -> Outcome) -> Outcome<f64> {
+fn timed(work: impl FnOnce() -> Outcome) -> Outcome<f64> {
     // SAFETY: the driver is already loaded, and this is the signature in cuda.h.
     unsafe {
         let driver = Library::new("libcuda.so.1")?;
         let synchronize = *driver.get::<unsafe extern "C" fn() -> i32>(b"cuCtxSynchronize")?;
         succeeded("waiting", synchronize())?;
         let start = Instant::now();
-        work(&driver)?;
+        work()?;
         succeeded("waiting", synchronize())?;
         Ok(start.elapsed().as_secs_f64())
     }
-}
-
-/// The seconds for this many copies within device memory.
-///
-/// # Safety
-/// Both addresses have room for `bytes`.
-pub unsafe fn device_copies(from: DeviceAddress, to: DeviceAddress, bytes: usize, count: usize) -> Outcome<f64> {
-    // SAFETY: this is the signature in cuda.h, and the caller promises the memory.
-    timed(|driver| unsafe {
-        let copy = *driver.get::<unsafe extern "C" fn(usize, usize, usize) -> i32>(b"cuMemcpyDtoD_v2")?;
-        (0..count).try_for_each(|_| succeeded("a device copy", copy(to.0, from.0, bytes)))
-    })
 }
 
 pub struct Cublas {
@@ -66,7 +54,7 @@ impl Cublas {
     pub unsafe fn product<T: From<f32>>(&self, [a, b, c]: [DeviceAddress; 3], n: usize) -> Outcome<f64> {
         let (name, n) = (if size_of::<T>() == 4 { b"cublasSgemm_v2" } else { b"cublasDgemm_v2" }, n as i32);
         // SAFETY: this is the signature in cublas_api.h, and the caller promises the memory.
-        timed(|_| unsafe {
+        timed(|| unsafe {
             // cuBLAS stores by columns, so it is asked for cᵀ = bᵀ · aᵀ.
             let gemm = self.library.get::<Gemm<T>>(name)?;
             succeeded(

@@ -1,0 +1,12 @@
+//! A check on the CPU that is quick enough for gigabytes.
+
+use rayon::prelude::*;
+
+/// Compares every cell, in bands that stay in the cache.
+pub fn is_transpose<T: PartialEq + Sync>(original: &[T], turned: &[T], (rows, cols): (usize, usize)) -> bool {
+    const BAND: usize = 64;
+    turned.par_chunks(BAND * rows).enumerate().all(|(band, turned)| {
+        let height = turned.len() / rows;
+        (0..rows).all(|row| (0..height).all(|i| turned[i * rows + row] == original[row * cols + band * BAND + i]))
+    })
+}

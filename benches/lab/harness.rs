@@ -1,0 +1,147 @@
+//! Runs one case: under criterion on a GPU, and counted on the emulator.
+
+use crate::Outcome;
+use criterion::{Criterion, SamplingMode};
+use regex::Regex;
+use simt::launch::Counts;
+use std::time::Duration;
+use tiled::internals::{Lab, Queues, Space, Unit, median};
+
+const SAMPLES: usize = 10;
+const MEASUREMENT: Duration = Duration::from_millis(150);
+
+/// A GPU's times are steady, and there are some hundreds of cases. Options on the command line override these.
+pub fn criterion() -> Criterion {
+    let short = Criterion::default().sample_size(SAMPLES).nresamples(2000).noise_threshold(0.03);
+    short.warm_up_time(Duration::from_millis(30)).measurement_time(MEASUREMENT).configure_from_args()
+}
+
+/// Criterion does not tell its filter, and a case must know before it fills gigabytes.
+pub struct Selection {
+    filter: Regex,
+    pub only_lists: bool,
+    has_own_time: bool,
+}
+
+impl Selection {
+    /// Criterion's options that take no value.
+    const SWITCHES: &str = "--bench --test --list --exact --quick --quiet --verbose -v --noplot -n --discard-baseline \
+                            --ignored --include-ignored --nocapture --show-output";
+
+    pub fn from_arguments() -> Outcome<Self> {
+        let arguments: Vec<String> = std::env::args().collect();
+        let wants_value =
+            |word: &str| word.starts_with('-') && !word.contains('=') && !Self::SWITCHES.split(' ').any(|s| s == word);
+        let filter = arguments.windows(2).find(|pair| !pair[1].starts_with('-') && !wants_value(&pair[0]));
+        let has = |option| arguments.iter().any(|word| word.starts_with(option));
+        let filter = Regex::new(filter.map_or("", |pair| &pair[1]))?;
+        Ok(Self { filter, only_lists: has("--list"), has_own_time: has("--measurement-time") })
+    }
+}
+
+/// What one run of a case took: seconds on a GPU, and counts on the emulator.
+#[derive(Clone, Copy, Default)]
+pub struct Cost {
+    pub seconds: f64,
+    pub counts: Counts,
+}
+
+impl Cost {
+    pub fn link_bytes(self) -> usize {
+        self.counts.loads.link_bytes + self.counts.stores.link_bytes
+    }
+}
+
+pub struct Bench<'a> {
+    pub lab: &'a Lab<'a>,
+    pub criterion: &'a mut Criterion,
+    pub selection: &'a Selection,
+    /// Of the question. Its cases are named `name/case`.
+    pub name: &'static str,
+}
+
+/// Given to a case, which sets up its data, calls [`Self::measure`] once, and checks the result.
+pub struct Meter<'b, 'a> {
+    bench: &'b mut Bench<'a>,
+    /// A ceiling has none: it is measured whatever the filter says.
+    case: Option<&'b str>,
+}
+
+impl<'a> Bench<'a> {
+    /// Whether this is the emulator.
+    pub fn counts(&self) -> bool {
+        self.lab.properties().emulated
+    }
+
+    /// `wanted` bytes, or less where `copies` of that do not fit on both sides. The emulator gets `counted` bytes.
+    pub fn size(&self, wanted: usize, copies: usize, counted: usize) -> usize {
+        let room = self.lab.room_in(Space::Device).min(self.lab.room_in(Space::Pinned)) / copies;
+        if self.counts() { counted } else { wanted.min(1 << room.max(1).ilog2()) }
+    }
+
+    /// `None` if the filter leaves it out.
+    pub fn case(&mut self, case: &str, run: impl FnOnce(Meter<'_, 'a>) -> Outcome<Cost>) -> Outcome<Option<Cost>> {
+        let id = format!("{}/{case}", self.name);
+        let is_wanted = self.selection.filter.is_match(&id);
+        if is_wanted && self.selection.only_lists && !self.counts() {
+            self.criterion.bench_function(&id, |_| unreachable!("a list runs nothing"));
+        }
+        let cost = (is_wanted && !self.selection.only_lists).then(|| run(Meter { bench: self, case: Some(case) }));
+        Ok(cost.transpose().map_err(|error| format!("{id}: {error}"))?)
+    }
+
+    pub fn ceiling(&mut self, run: impl FnOnce(Meter<'_, 'a>) -> Outcome<Cost>) -> Outcome<Cost> {
+        run(Meter { bench: self, case: None })
+    }
+
+    /// The one number by which two ways are compared, and its unit.
+    pub fn score(&self, cost: Cost) -> f64 {
+        if self.counts() { cost.link_bytes() as f64 } else { cost.seconds }
+    }
+
+    pub fn score_unit(&self) -> Unit {
+        if self.counts() { Unit::Bytes } else { Unit::Seconds }
+    }
+}
+
+impl<'a> Meter<'_, 'a> {
+    pub fn lab(&self) -> &'a Lab<'a> {
+        self.bench.lab
+    }
+
+    /// `work` queues one run. A sample queues several, one behind the other, and then waits.
+    pub fn measure<'w>(self, work: impl Fn(&Queues<'w>) -> tiled::Result<()>) -> Outcome<Cost>
+    where
+        'a: 'w,
+    {
+        let lab: &'w Lab<'w> = self.bench.lab;
+        if self.bench.counts() {
+            return Ok(Cost { counts: lab.count(work)?, ..Cost::default() });
+        }
+        let repeated = |runs: u64| lab.time(|queues| (0..runs).try_for_each(|_| work(queues)));
+        repeated(1)?;
+        let (once, mut samples) = (Duration::from_secs_f64(repeated(1)?), Vec::new());
+
+        if let Some(case) = self.case {
+            let mut group = self.bench.criterion.benchmark_group(self.bench.name);
+            group.sampling_mode(SamplingMode::Flat);
+            if !self.bench.selection.has_own_time {
+                // Criterion complains unless there is time for more than one run in each sample.
+                group.measurement_time(MEASUREMENT.max(once * (SAMPLES as u32 + 4)));
+            }
+            group.bench_function(case, |bencher| {
+                bencher.iter_custom(|runs| {
+                    let seconds = repeated(runs).expect("it has just run");
+                    samples.push(seconds / runs as f64);
+                    Duration::from_secs_f64(seconds)
+                });
+            });
+        }
+        let runs = (MEASUREMENT.div_duration_f64(once) / SAMPLES as f64).ceil();
+        while samples.len() < SAMPLES {
+            samples.push(repeated(runs as u64)? / runs);
+        }
+        // The earlier ones warmed up.
+        Ok(Cost { seconds: median(samples.split_off(samples.len() - SAMPLES)), ..Cost::default() })
+    }
+}

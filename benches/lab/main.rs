@@ -1,0 +1,72 @@
+//! Which memory to use when: one table for each question, with every row beside its ceiling, and every result checked.
+//!
+//! `cargo bench` runs it all, and takes criterion's filters and options after `--`. The tables come last, and are also
+//! written to `target/lab.json`. Without a GPU, they show only what the emulator counts.
+
+#[path = "../common/check.rs"]
+mod check;
+mod crossover;
+#[path = "../common/cublas.rs"]
+mod cublas;
+mod harness;
+mod ladder;
+mod movers;
+mod overlap;
+mod products;
+mod submatrix;
+mod sums;
+mod transfers;
+mod zero_copy;
+
+use harness::{Bench, Selection};
+use std::{fs, path::Path};
+use tiled::internals::{Finding, Findings, Lab};
+use tiled::{DeviceChoice, Engine};
+
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
+
+/// Gives nothing if the filter leaves none of its cases, or if it has nothing for the emulator to count.
+type Experiment = fn(&mut Bench) -> Outcome<Option<Finding>>;
+
+const QUESTIONS: [(&str, &str, Experiment); 10] = [
+    ("copy", "What does each rung of the copy gain?", movers::copies),
+    ("transpose", "What does each rung of the transpose gain?", movers::transposes),
+    ("reduction", "What does each rung of the sum gain?", sums::ladder),
+    ("product", "What does each rung of the product gain?", products::ladder),
+    ("zero_copy", "How well does each zero-copy kernel use the link?", zero_copy::ladder),
+    ("transfers", "Which host memory is fastest to copy, at which size?", transfers::by_size),
+    ("submatrix", "How is a sub-matrix best uploaded?", submatrix::by_row_width),
+    ("rereads", "After how many reads does copying first beat zero-copy?", crossover::by_reads),
+    ("rows", "At what share of the rows does copying first beat zero-copy?", crossover::by_share_of_rows),
+    ("overlap", "How many streams, and what size of tile?", overlap::by_tile_size),
+];
+
+fn main() -> Outcome {
+    let (engine, selection) = (Engine::builder().open()?, Selection::from_arguments()?);
+    let emulator = Engine::builder().device(DeviceChoice::Emulator).open()?;
+    let engines = [("counts", &emulator), ("times", &engine)];
+
+    let (mut criterion, mut findings) = (harness::criterion(), Vec::new());
+    for (name, question, experiment) in QUESTIONS {
+        for (kind, engine) in &engines[..if engine.is_emulated() { 1 } else { 2 }] {
+            let mut bench = Bench { lab: &Lab::new(engine)?, criterion: &mut criterion, selection: &selection, name };
+            findings.extend(experiment(&mut bench)?.map(|finding| finding.to(&format!("{name}.{kind}"), question)));
+        }
+    }
+    criterion.final_summary();
+    if selection.only_lists {
+        return Ok(());
+    }
+
+    findings.iter().for_each(|finding| println!("\n{finding}"));
+    if engine.is_emulated() {
+        println!(
+            "\nThere is no GPU, so all times were skipped, and with them the transfers, the overlap and baselines."
+        );
+    }
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("lab.json");
+    let findings = Findings { device: engine.device_name().into(), emulated: engine.is_emulated(), findings };
+    fs::write(&path, serde_json::to_string(&findings)?)?;
+    println!("\nThe figures are in {}", path.display());
+    Ok(())
+}

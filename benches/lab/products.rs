@@ -1,0 +1,99 @@
+//! The ladder of the product, beside cuBLAS where that is installed.
+
+use crate::harness::{Bench, Cost};
+use crate::ladder::{Ceiling, Ladder, Variant};
+use crate::{Outcome, cublas::Cublas};
+use bytemuck::Pod;
+use kernels::product;
+use simt::launch::Kernel;
+use tiled::internals::{DeviceAddress, Finding, Lab, Launch, Region, Space, Unit, expect, median};
+
+const CHECKED_ENTRIES: usize = 1000;
+
+pub fn ladder(bench: &mut Bench) -> Outcome<Option<Finding>> {
+    let rungs: [(_, &[Kernel]); 5] = [
+        ("naive", &product::naive::PRODUCT_NAIVE),
+        ("shared_tiles", &product::shared_tiles::PRODUCT_SHARED_TILES),
+        ("register_tiles", &product::register_tiles::PRODUCT_REGISTER_TILES),
+        ("pipelined", &product::pipelined::PRODUCT_PIPELINED),
+        ("tensor_cores", &product::tensor_cores::PRODUCT_TENSOR_CORES),
+    ];
+    let cublas = if bench.counts() { None } else { Cublas::new().ok() };
+    let rate = |bench: &mut Bench, variant: Variant| match &cublas {
+        Some(cublas) => Ok(operations(variant) / time_cublas(bench.lab, cublas, variant)?.seconds),
+        None => {
+            let device = bench.lab.properties();
+            let slowdown = if variant.width == 8 { device.f64_slowdown } else { 1.0 };
+            Ok(device.multiprocessors as f64 * device.multiprocessor_flops / slowdown)
+        }
+    };
+    let name = if cublas.is_some() { "cuBLAS" } else { "the rated peak without tensor cores" };
+    Ladder {
+        rungs: &rungs,
+        variants: &Variant::all(bench, if bench.lab.properties().f64_slowdown > 2.0 { 2048 } else { 8192 }, 3)[..2],
+        amount: (operations, Unit::Flops),
+        run: |meter, kernel, variant| {
+            multiply(meter.lab(), variant, true, |matrices| {
+                // SAFETY: all three are square and aligned, and the grid covers the result.
+                let launch = unsafe { Launch::new(kernel, kernel.blocks_to_cover(variant.shape), &matrices, &[0]) };
+                meter.measure(|queues| queues.launch(0, &launch))
+            })
+        },
+        ceiling: Ceiling { name, rate: &rate },
+    }
+    .climb(bench)
+}
+
+fn operations(variant: Variant) -> f64 {
+    2.0 * (variant.shape.0 as f64).powi(3)
+}
+
+fn time_cublas(lab: &Lab, cublas: &Cublas, variant: Variant) -> Outcome<Cost> {
+    multiply(lab, variant, false, |matrices| {
+        let (addresses, n) = (matrices.map(|matrix| DeviceAddress(matrix.address())), variant.shape.0);
+        // SAFETY: each matrix has n x n elements of this width.
+        let run = |_| unsafe {
+            if variant.width == 4 { cublas.product::<f32>(addresses, n) } else { cublas.product::<f64>(addresses, n) }
+        };
+        Ok(Cost { seconds: median((0..15).map(run).collect::<Outcome<_>>()?), ..Cost::default() })
+    })
+}
+
+/// Has `run` compute `c = aᵀb`, or `c = ab`, of random factors, and checks sampled entries.
+fn multiply(
+    lab: &Lab,
+    variant: Variant,
+    turns_a: bool,
+    run: impl FnOnce([Region; 3]) -> Outcome<Cost>,
+) -> Outcome<Cost> {
+    match variant.width {
+        4 => multiply_as(lab, variant, turns_a, (|x| x as f32, f32::EPSILON.into()), run),
+        _ => multiply_as(lab, variant, turns_a, (|x| x, f64::EPSILON), run),
+    }
+}
+
+fn multiply_as<T: Pod + Into<f64> + Send>(
+    lab: &Lab,
+    variant: Variant,
+    turns_a: bool,
+    (narrow, epsilon): (fn(f64) -> T, f64),
+    run: impl FnOnce([Region; 3]) -> Outcome<Cost>,
+) -> Outcome<Cost> {
+    let factor = || lab.drawn(Space::Pinned, variant.cells(), |random| narrow(2.0 * random.f64() - 1.0));
+    let (mut a, mut b) = (factor()?, factor()?);
+    let on_device = [lab.uploaded(&a)?, lab.uploaded(&b)?, lab.buffer(Space::Device, variant.bytes())?];
+    let cost = run(on_device.each_ref().map(|buffer| buffer.all().matrix(variant.shape, variant.width)))?;
+
+    let (n, mut c) = (variant.shape.0, lab.downloaded(&on_device[2])?);
+    let (a, b, c) = (a.cells::<T>(), b.cells::<T>(), c.cells::<T>());
+    let is_right = |(i, j): (usize, usize)| {
+        let terms = (0..n).map(|k| a[if turns_a { k * n + i } else { i * n + k }].into() * b[k * n + j].into());
+        let (sum, magnitude) = terms.fold((0.0, 0.0), |(sum, magnitude), term| (sum + term, magnitude + term.abs()));
+        // Roundings of either sign grow with the root of their number.
+        (c[i * n + j].into() - sum).abs() <= (n as f64).sqrt() * epsilon * magnitude
+    };
+    let mut entries =
+        (0..CHECKED_ENTRIES).map(|_| (fastrand::usize(..n), fastrand::usize(..n))).chain([(n - 1, n - 1)]);
+    expect(entries.all(is_right))?;
+    Ok(cost)
+}

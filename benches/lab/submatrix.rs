@@ -1,0 +1,83 @@
+//! Uploads the left half of a pinned matrix, whose rows are therefore not adjacent.
+
+use crate::Outcome;
+use crate::harness::{Bench, Cost, Meter};
+use crate::transfers::{self, Direction};
+use kernels::zero_copy::host_to_host::HOST_TO_HOST;
+use serde_json::json;
+use tiled::internals::{Finding, Launch, Space, Table, Unit};
+
+const ROW_BYTES: [usize; 7] = [16, 64, 256, 1 << 10, 4 << 10, 16 << 10, 64 << 10];
+const MOST_ROWS: usize = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Copy2d,
+    /// The engine's threads pack the rows into the ring, from which they go up in long runs.
+    HostPacking,
+    ZeroCopy,
+}
+
+const WAYS: [(&str, Way); 3] =
+    [("copy_2d", Way::Copy2d), ("host_packing", Way::HostPacking), ("zero_copy", Way::ZeroCopy)];
+
+pub fn by_row_width(bench: &mut Bench) -> Outcome<Option<Finding>> {
+    let ways = if bench.counts() { &WAYS[2..] } else { &WAYS };
+    let mut rows = Vec::new();
+    for row_bytes in ROW_BYTES {
+        let count = (bench.size(256 << 20, 4, 64 << 10) / row_bytes).min(MOST_ROWS);
+        let mut figure = |&(name, way): &(&str, Way)| -> Outcome<_> {
+            let (cost, bytes) = (
+                bench.case(&format!("{name}/{row_bytes}"), |meter| run(meter, way, count, row_bytes))?,
+                (count * row_bytes) as f64,
+            );
+            Ok(cost.map(|cost| if bench.counts() { cost.link_bytes() as f64 / bytes } else { bytes / cost.seconds }))
+        };
+        let figures: Vec<Option<f64>> = ways.iter().map(&mut figure).collect::<Outcome<_>>()?;
+        rows.extend(figures.iter().any(Option::is_some).then_some((row_bytes, figures)));
+    }
+    let table = Table::default().column("row width", Unit::Bytes);
+    if rows.is_empty() {
+        return Ok(None);
+    }
+    if bench.counts() {
+        let table = table.column("bytes over the link, for each byte wanted", Unit::Ratio);
+        let answer = "The emulator's counts for the zero-copy kernel, which reads whole sectors of 32 bytes.";
+        return Ok(Some(Finding::new(answer).table(table.rows(rows.iter().map(|(width, it)| json!([width, it[0]]))))));
+    }
+
+    let link = transfers::link_rate(bench, Direction::Up)?;
+    let verdict = |(column, (name, _)): (usize, &(&str, Way))| {
+        let rates: Vec<(usize, f64)> =
+            rows.iter().filter_map(|(width, rates)| Some((*width, rates[column]?))).collect();
+        let good_from = rates.iter().rev().take_while(|(_, rate)| *rate >= 0.8 * link).last();
+        let widths = good_from
+            .map_or("at no width".into(), |(width, _)| format!("from rows of {}", Unit::Bytes.show(*width as f64)));
+        (!rates.is_empty()).then(|| format!("{name} {widths}"))
+    };
+    let verdicts: Vec<String> = WAYS.iter().enumerate().filter_map(verdict).collect();
+    let table =
+        table.plotted(&WAYS.map(|(name, _)| name), Unit::BytesPerSecond).plotted(&["the link"], Unit::BytesPerSecond);
+    let table = table.rows(rows.iter().map(|(width, rates)| json!([width, rates[0], rates[1], rates[2], link])));
+    Ok(Some(Finding::new(format!("These reach 0.8 of the link's rate: {}.", verdicts.join("; "))).table(table)))
+}
+
+fn run(meter: Meter, way: Way, rows: usize, row_bytes: usize) -> Outcome<Cost> {
+    let lab = meter.lab();
+    let (mut whole, device) =
+        (lab.random(Space::Pinned, 2 * rows * row_bytes)?, lab.buffer(Space::Device, rows * row_bytes)?);
+    let (from, to) = (whole.all().rows(rows, row_bytes, 2 * row_bytes), device.all().rows(rows, row_bytes, row_bytes));
+
+    let (kernel, ring) = (&HOST_TO_HOST[2], (way == Way::HostPacking).then(|| lab.staging_ring()).transpose()?);
+    // SAFETY: the matrices have one shape, and the kernel takes any grid.
+    let launch = unsafe { Launch::new(kernel, kernel.blocks_to_cover((rows, row_bytes / 4)), &[from, to], &[]) };
+    let cost = meter.measure(|queues| match (&ring, way) {
+        (Some(ring), _) => ring.transfer(device.all(), Some(from), None),
+        (None, Way::ZeroCopy) => queues.launch(0, &launch),
+        (None, _) => queues.copy(0, to, from),
+    })?;
+
+    let halves: Vec<&[u8]> = whole.cells().chunks(row_bytes).step_by(2).collect();
+    lab.expect(device.all(), &halves.concat())?;
+    Ok(cost)
+}

@@ -1,0 +1,92 @@
+//! One CUDA stream: copies and launches.
+
+use super::{driver::Checked, modules::Modules};
+use crate::Result;
+use crate::device::{RawCopy, RawStream, Side, arguments};
+use cust::sys::{self, CUmemorytype, CUstream};
+use simt::launch::Kernel;
+use std::ptr::null_mut;
+
+/// Not cust's own type, which cannot be non-blocking. The raw handle also keeps this on the thread where the context is
+/// current.
+pub struct CudaStream<'a> {
+    modules: &'a Modules,
+    pub handle: CUstream,
+}
+
+impl<'a> CudaStream<'a> {
+    pub fn new(modules: &'a Modules) -> Result<Self> {
+        let (mut handle, flags) = (null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32);
+        // SAFETY: the driver writes one handle.
+        unsafe { sys::cuStreamCreate(&mut handle, flags) }.or_cannot("create a stream")?;
+        Ok(Self { modules, handle })
+    }
+}
+
+impl RawStream for CudaStream<'_> {
+    unsafe fn copy(&self, copy: &RawCopy) -> Result<()> {
+        let (to, from, bytes, stream) = (copy.to.address, copy.from.address, copy.rows * copy.row_bytes, self.handle);
+        // SAFETY: the caller promises both sides.
+        let outcome = unsafe {
+            match (copy.is_flat(), copy.from.on_host, copy.to.on_host) {
+                (false, ..) => sys::cuMemcpy2DAsync_v2(&describe(copy), stream),
+                (true, true, _) => sys::cuMemcpyHtoDAsync_v2(to as u64, from as *const _, bytes, stream),
+                (true, false, true) => sys::cuMemcpyDtoHAsync_v2(to as *mut _, from as u64, bytes, stream),
+                (true, false, false) => sys::cuMemcpyDtoDAsync_v2(to as u64, from as u64, bytes, stream),
+            }
+        };
+        outcome.or_cannot(if copy.to.on_host { "copy from the GPU" } else { "copy to the GPU" })
+    }
+
+    unsafe fn launch(&self, kernel: &'static Kernel, grid: [usize; 2], words: &[u64]) -> Result<()> {
+        let function = self.modules.function(kernel)?;
+        let mut pointers: Vec<_> = arguments(kernel, words).map(|(_, words)| words.as_ptr() as *mut _).collect();
+        // The driver refuses a grid that is too large, so it must not wrap around to a small one.
+        let [x, y, width, height, shared] = [grid[0], grid[1], kernel.block.0, kernel.block.1, kernel.shared_bytes]
+            .map(|number| u32::try_from(number).unwrap_or(u32::MAX));
+        let (arguments, extra) = (pointers.as_mut_ptr(), null_mut());
+        // SAFETY: there is a pointer to each parameter's words, and the caller promises the rest.
+        unsafe { sys::cuLaunchKernel(function, x, y, 1, width, height, 1, shared, self.handle, arguments, extra) }
+            .or_cannot(&format!("launch {}", kernel.name))
+    }
+
+    fn finish(&self) -> Result<()> {
+        // SAFETY: the handle is ours.
+        unsafe { sys::cuStreamSynchronize(self.handle) }.or_cannot("finish the work on the GPU")
+    }
+}
+
+impl Drop for CudaStream<'_> {
+    fn drop(&mut self) {
+        // An error here means that the context is lost, and then nothing is in flight either.
+        self.finish().ok();
+        // SAFETY: the handle is ours, and is not used again.
+        unsafe { sys::cuStreamDestroy_v2(self.handle) };
+    }
+}
+
+/// The driver reads only the address that each side's memory type names.
+fn describe(&RawCopy { from, to, rows, row_bytes }: &RawCopy) -> sys::CUDA_MEMCPY2D {
+    let space = |side: Side| match side.on_host {
+        true => CUmemorytype::CU_MEMORYTYPE_HOST,
+        false => CUmemorytype::CU_MEMORYTYPE_DEVICE,
+    };
+    sys::CUDA_MEMCPY2D {
+        srcXInBytes: 0,
+        srcY: 0,
+        srcMemoryType: space(from),
+        srcHost: from.address as *const _,
+        srcDevice: from.address as u64,
+        srcArray: null_mut(),
+        srcPitch: from.pitch,
+        dstXInBytes: 0,
+        dstY: 0,
+        dstMemoryType: space(to),
+        dstHost: to.address as *mut _,
+        dstDevice: to.address as u64,
+        dstArray: null_mut(),
+        dstPitch: to.pitch,
+        WidthInBytes: row_bytes,
+        Height: rows,
+    }
+}

@@ -1,0 +1,87 @@
+//! The engine's own staging ring, with no kernel behind it.
+
+use super::{Buffer, Lab, Region, Space};
+use crate::device::DeviceAddress;
+use crate::matrix::{PinnedAddress, Rect, Storage};
+use crate::plan::{Emit, Layout, Link, Machine, OnDevice, Operand, Outline, Place, Plan, Ring, Tile, Waits};
+use crate::run::{self, Addresses, StagingThreads, Timeline};
+use crate::{Builder, DType, Result, View};
+
+/// As in an engine, the threads are started and the slots pinned once, before any transfer.
+pub struct StagingRing<'a> {
+    lab: &'a Lab<'a>,
+    machine: Machine,
+    threads: StagingThreads,
+    slots: Buffer<'a>,
+}
+
+impl Lab<'_> {
+    /// A ring of the size that an engine takes by default.
+    pub fn staging_ring(&self) -> Result<StagingRing<'_>> {
+        let (_, machine) = Builder::default().machine(&**self.device)?;
+        let endless = Operand { place: Place::Pageable, shape: (1, 1 << 40), pitch: 1 << 40, width: 1 };
+        let slots = self.buffer(Space::Pinned, Ring::for_operands(&machine, &[endless; 2])?.bytes)?;
+        Ok(StagingRing { lab: self, machine, threads: StagingThreads::new()?, slots })
+    }
+}
+
+impl StagingRing<'_> {
+    /// At once packs `source` into the start of `device`, and fills `target` from its end. Returns when both are done.
+    pub fn transfer(&self, device: Region, source: Option<Region>, target: Option<Region>) -> Result<()> {
+        let views = [source, target].map(as_view);
+        let operands = views.map(|view| Operand {
+            place: Place::Pageable,
+            shape: view.shape(),
+            pitch: view.strides.0 as usize,
+            width: 1,
+        });
+        assert!(!device.side.on_host && operands[0].bytes() + operands[1].bytes() <= device.bytes());
+        let ring = Ring::for_operands(&self.machine, &operands)?;
+        let plan = Transfer { machine: &self.machine, operands, ring, device_bytes: device.bytes() };
+
+        let slots = self.slots.all();
+        let start = PinnedAddress { on_host: slots.side.address, mapped: slots.address(), device: 0 };
+        let addresses = Addresses {
+            device: Some((DeviceAddress(device.address()), device.bytes())),
+            ring: Some((start, slots.bytes())),
+            operands: &views,
+        };
+        let mut timeline = Timeline::new(false, &|_| {});
+        // SAFETY: the plan is for these operands, whose buffers are borrowed, so that nothing else on the host uses them.
+        unsafe { run::run(&**self.lab.device, &self.threads, &addresses, &plan, Waits::before, &mut timeline) }
+    }
+}
+
+/// No region is an empty matrix.
+fn as_view(region: Option<Region>) -> View {
+    assert!(region.is_none_or(|region| region.side.on_host));
+    let (address, shape, pitch) =
+        region.map_or((0, (0, 0), 0), |r| (r.side.address, (r.rows, r.row_bytes), r.side.pitch));
+    // SAFETY: a region's rows are valid for its lifetime, and the view is given their pitch before it is used.
+    let mut view = unsafe { View::dense(Storage::Pageable(address), DType::U8, shape) };
+    view.strides.0 = pitch as isize;
+    view
+}
+
+struct Transfer<'a> {
+    machine: &'a Machine,
+    operands: [Operand; 2],
+    ring: Ring,
+    device_bytes: usize,
+}
+
+impl Plan for Transfer<'_> {
+    fn outline(&self) -> Outline {
+        Outline { device_bytes: self.device_bytes, ring_bytes: self.ring.bytes, ..Outline::default() }
+    }
+
+    /// The runner reads far enough ahead for the downloads to start beside the uploads.
+    fn steps(&self, emit: Emit) -> Result<()> {
+        let ([source, target], mut link) = (self.operands, Link::new(self.machine, &self.operands, self.ring, emit));
+        link.fetch(0, Rect::whole(source.shape), &mut Layout::default().slots(1, source.bytes()))?;
+        link.store(
+            Tile::dense(OnDevice, self.device_bytes - target.bytes(), target.shape, 1),
+            Rect::whole(target.shape),
+        )
+    }
+}

@@ -1,0 +1,79 @@
+//! `tiled probe`: questions about this machine's memory, each answered by an experiment.
+
+mod curves;
+mod granularity;
+mod latency;
+mod link;
+mod pinning;
+mod spaces;
+mod staging;
+mod unified;
+
+use crate::findings::{Finding, Findings};
+use crate::lab::Lab;
+use crate::{Engine, ErrorKind, Result};
+
+const MIB: usize = 1 << 20;
+const GIB: usize = 1 << 30;
+
+/// Each with its questions, in the order in which they are asked.
+pub const SECTIONS: [(&str, &[Question]); 7] = [
+    ("spaces", &spaces::QUESTIONS),
+    ("granularity", &granularity::QUESTIONS),
+    ("pinning", &pinning::QUESTIONS),
+    ("staging", &staging::QUESTIONS),
+    ("link", &link::QUESTIONS),
+    ("latency", &latency::QUESTIONS),
+    ("unified", &unified::QUESTIONS),
+];
+
+const WITHOUT_GPU: [(&str, &[Question]); 2] = [
+    ("pinning", &[pinning::LIMITS]),
+    (
+        "device",
+        &[Question {
+            name: "absent",
+            text: "What about the device's memory and the link?",
+            ask: |_| Ok(Finding::new("Every other question needs a GPU, and none is in use.")),
+        }],
+    ),
+];
+
+pub struct Question {
+    name: &'static str,
+    text: &'static str,
+    ask: fn(&Lab) -> Result<Finding>,
+}
+
+/// Asks the questions of the `wanted` sections, or of all if none is named. `on_finding` hears each answer as it comes.
+///
+/// Without a GPU, it finds the host's limits, and that the rest needs one.
+pub fn run(engine: &Engine, wanted: &[String], mut on_finding: impl FnMut(&Finding) -> Result<()>) -> Result<Findings> {
+    let sections =
+        SECTIONS.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name));
+    let sections = if engine.is_emulated() { WITHOUT_GPU.to_vec() } else { sections.collect() };
+    let mut findings = Vec::new();
+    for (section, questions) in sections {
+        for question in questions {
+            // A lab for each, so that its room follows what other processes take meanwhile.
+            let finding = match (question.ask)(&Lab::new(engine)?) {
+                Err(error) if error.kind() == ErrorKind::Budget => Finding::new(format!("Not measured: {error}.")),
+                outcome => outcome?,
+            };
+            let finding = finding.to(&format!("{section}.{}", question.name), question.text);
+            on_finding(&finding)?;
+            findings.push(finding);
+        }
+    }
+    Ok(Findings { device: engine.device_name().into(), emulated: engine.is_emulated(), findings })
+}
+
+/// `wanted`, halved until it fits in `room`, but no less than `least`: below that, a measurement would mean little.
+fn fitted(wanted: usize, room: usize, least: usize) -> usize {
+    let mut sizes = std::iter::successors(Some(wanted), |size| Some(size / 2));
+    sizes.find(|&size| size <= room.max(least)).unwrap_or(least)
+}
+
+fn bytes(count: usize) -> String {
+    crate::findings::Unit::Bytes.show(count as f64)
+}

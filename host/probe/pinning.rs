@@ -1,0 +1,142 @@
+//! What pinning host memory costs, and what limits it.
+
+use super::{GIB, MIB, Question, bytes, curves, fitted};
+use crate::Result;
+use crate::findings::{Finding, Table, Unit};
+use crate::lab::{HostLimits, Lab, Space, median};
+use serde_json::json;
+use std::time::Instant;
+
+pub const LIMITS: Question = Question { name: "limits", text: "What limits pinning here?", ask: limits };
+
+pub const QUESTIONS: [Question; 3] = [
+    Question { name: "device_memory", text: "How much device memory does pinning take?", ask: device_memory },
+    Question { name: "time", text: "How long does pinning take?", ask: time },
+    LIMITS,
+];
+
+/// Free memory moves in steps as large as the cost of a GiB, so a line needs several GiB.
+fn device_memory(lab: &Lab) -> Result<Finding> {
+    const PIECE: usize = 256 * MIB;
+    let (before, mut held, mut curve) = (lab.free_bytes()?, Vec::new(), vec![(0.0, 0.0)]);
+    for count in 1..=(lab.room_in(Space::Pinned).min(4 * GIB) / PIECE).max(1) {
+        held.push(lab.buffer(Space::Pinned, PIECE)?);
+        curve.push(((count * PIECE) as f64, before as f64 - lab.free_bytes()? as f64));
+    }
+
+    let (slope, page) = (curves::slope(&curve).filter(|&slope| slope > 0.0), rustix::param::page_size());
+    let finding = match slope {
+        Some(slope) => Finding::new(format!(
+            "About {:.0} bytes for each page of {}, or 1/{:.0} of what is pinned: {} for 256 MiB, and {} for 1 GiB. \
+             That is an entry in the device's page table. The driver takes it a whole device page at a time.",
+            slope * page as f64,
+            bytes(page),
+            1.0 / slope,
+            Unit::Bytes.show(slope * PIECE as f64),
+            Unit::Bytes.show(slope * GIB as f64),
+        ))
+        .inferred(),
+        None => {
+            Finding::new(format!("Up to {} pinned, the free memory follows no clear line.", bytes(held.len() * PIECE)))
+        }
+    };
+    let table = Table::default().column("pinned", Unit::Bytes).plotted(&["device memory taken", "fitted"], Unit::Bytes);
+    let rows = curve.iter().map(|&(pinned, taken)| json!([pinned, taken, slope.map(|slope| slope * pinned)]));
+    Ok(finding.figure("device_bytes_per_host_page", slope.map(|slope| slope * page as f64)).table(table.rows(rows)))
+}
+
+fn time(lab: &Lab) -> Result<Finding> {
+    const RUNS: usize = 5;
+    let largest = fitted(GIB, lab.room_in(Space::Pinned), 64 * MIB);
+    let allocating = |space, size| {
+        let run = |_| {
+            let start = Instant::now();
+            lab.buffer(space, size).map(|_held| start.elapsed().as_secs_f64())
+        };
+        (0..RUNS).map(run).collect::<Result<_>>().map(median)
+    };
+    let registering = |size| {
+        let pageable = lab.random(Space::Pageable, size)?;
+        lab.median_time(RUNS, |queues| queues.with_registered(pageable.all(), || Ok(())))
+    };
+
+    let (mut rows, mut rates) = (Vec::new(), [0.0; 3]);
+    for size in [largest / 4, largest / 2, largest] {
+        let seconds = [allocating(Space::DriverPinned, size)?, allocating(Space::Pinned, size)?, registering(size)?];
+        rows.push(json!([size, seconds[0], seconds[1], seconds[2]]));
+        rates = seconds.map(|seconds| size as f64 / seconds);
+    }
+    let [driver, ours, in_place] = rates.map(|rate| Unit::Seconds.show(GIB as f64 / rate));
+    let answer = format!(
+        "For a GiB: {driver} if the driver allocates it; {ours} to map it, touch it on all cores and register it, as \
+         tiled does; and {in_place} to register and release memory that is already in use."
+    );
+    let ways = ["the driver allocates", "map, touch, register", "register and release"];
+    Ok(Finding::new(answer)
+        .figure("driver_bytes_per_second", rates[0])
+        .figure("ours_bytes_per_second", rates[1])
+        .figure("in_place_bytes_per_second", rates[2])
+        .table(Table::default().column("size", Unit::Bytes).plotted(&ways, Unit::Seconds).rows(rows)))
+}
+
+fn limits(lab: &Lab) -> Result<Finding> {
+    const SAMPLE: usize = 16 * MIB;
+    let host = HostLimits::read()?;
+    let counts_as_locked = match lab.properties().emulated {
+        true => None,
+        false => {
+            let _pinned = lab.buffer(Space::Pinned, SAMPLE)?;
+            Some(HostLimits::read()?.locked_bytes >= host.locked_bytes + SAMPLE)
+        }
+    };
+    let or_none = |limit: Option<usize>| limit.map_or(json!("none"), Into::into);
+    let table = Table::default().column("limit", Unit::None).column("here", Unit::Bytes).rows([
+        json!(["RAM", host.total_bytes]),
+        json!(["RAM available", host.available_bytes]),
+        json!(["left under the cgroup's limit", or_none(host.cgroup_left_bytes)]),
+        json!(["ulimit -l", or_none(host.lockable_bytes)]),
+        json!(["pinning counts against ulimit -l", counts_as_locked.map_or(json!("not known"), Into::into)]),
+        json!(["WSL", host.is_wsl]),
+    ]);
+    let (limit, answer) = tightest(&host, counts_as_locked);
+    Ok(Finding::new(answer).figure("limit_bytes", limit).table(table))
+}
+
+/// The limit, and a sentence about it. Only a GPU can say whether its driver locks pages in the system's sense.
+fn tightest(host: &HostLimits, counts_as_locked: Option<bool>) -> (usize, String) {
+    let lockable = host.lockable_bytes.filter(|_| counts_as_locked == Some(true));
+    let others = [(host.cgroup_left_bytes, "The cgroup's memory limit"), (lockable, "ulimit -l")];
+    let others = others.into_iter().filter_map(|(limit, name)| Some((limit?, name)));
+    let (limit, name) = others.fold((host.available_bytes, "The available RAM"), Ord::min);
+    let ulimit = match (counts_as_locked, host.lockable_bytes) {
+        (Some(false), _) => " This driver's pinned pages do not count as locked, so ulimit -l does not apply.",
+        (None, Some(lockable)) if lockable < limit => {
+            " ulimit -l is lower, but applies only if the driver counts against it."
+        }
+        _ => "",
+    };
+    let wsl =
+        if host.is_wsl { " This is WSL, where Windows may refuse far less: users report 0.5 to 1 GB." } else { "" };
+    (limit, format!("{name}, which leaves {}.{ulimit}{wsl}", bytes(limit)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ulimit_is_the_limit_only_if_the_driver_counts_against_it() {
+        let host = HostLimits { available_bytes: 8 * GIB, lockable_bytes: Some(8 * MIB), ..Default::default() };
+        let boxed_in = HostLimits { cgroup_left_bytes: Some(GIB), is_wsl: true, ..host };
+        for (host, counts, limit, words) in [
+            (host, Some(true), 8 * MIB, "ulimit -l, which leaves 8 MiB."),
+            (host, Some(false), 8 * GIB, "RAM, which leaves 8 GiB. This driver's"),
+            (host, None, 8 * GIB, "applies only if"),
+            (boxed_in, Some(false), GIB, "cgroup"),
+            (boxed_in, None, GIB, "This is WSL"),
+        ] {
+            let found = tightest(&host, counts);
+            assert!(found.0 == limit && found.1.contains(words), "{found:?}");
+        }
+    }
+}
