@@ -38,7 +38,8 @@ def run(command: list[str]) -> tuple[str, float]:
 
 
 def find(report: Json, name: str) -> Json:
-    return next(finding for finding in report["findings"] if finding["id"] == name)
+    findings: list[Json] = report["findings"]
+    return next(finding for finding in findings if finding["id"] == name)
 
 
 def finding(name: str, question: str, answer: str, columns: dict[str, str], rows: list[list[Any]]) -> Json:
@@ -66,10 +67,8 @@ def beside_pytorch(name: str, question: str, pairs: dict[str, tuple[float, float
     return finding(name, question, f"As a share of PyTorch's: {shares}.", columns, rows)
 
 
-def link(probe: Json) -> Json:
-    size, ours = 512 << 20, find(probe, "link.rates")["figures"]
-    source = torch.randint(256, (size,), dtype=torch.uint8).pin_memory()
-    target, first, second = torch.empty_like(source).pin_memory(), source.cuda(), source.cuda()
+def pinned_rates(source: torch.Tensor, target: torch.Tensor) -> dict[str, float]:
+    first, second = source.cuda(), source.cuda()
     first.zero_()
     streams = torch.cuda.Stream(), torch.cuda.Stream()
 
@@ -86,8 +85,18 @@ def link(probe: Json) -> Json:
         down()
 
     ways = {"up": up, "down": down, "both": both}
-    pairs = {way: (ours[f"engine_{way}_bytes_per_second"], size / seconds(work, 1)) for way, work in ways.items()}
+    rates = {way: source.nbytes / seconds(work, 1) for way, work in ways.items()}
     assert torch.equal(first, second) and torch.equal(target, source)
+    return rates
+
+
+def link(probe: Json) -> Json:
+    """As the probe does it: the median over seven fresh pairs of buffers."""
+    data, ours = torch.randint(256, (256 << 20,), dtype=torch.uint8), find(probe, "link.rates")["figures"]
+    buffers = [(data.pin_memory(), torch.zeros_like(data).pin_memory()) for _ in range(7)]
+    rounds = [pinned_rates(*pair) for pair in buffers]
+    theirs = {way: statistics.median(rates[way] for rates in rounds) for way in rounds[0]}
+    pairs = {way: (ours[f"engine_{way}_bytes_per_second"], rate) for way, rate in theirs.items()}
     return beside_pytorch("peers.link", "Does the probe's link agree with PyTorch's pinned copies?", pairs)
 
 
@@ -102,7 +111,8 @@ def sums(lab: Json) -> Json:
 
 
 def nsight(bench: list[str], lab: Json) -> Json:
-    table, rows = find(lab, "transpose.counts")["tables"][0], []
+    table = find(lab, "transpose.counts")["tables"][0]
+    rows: list[list[Any]] = []
     for cells in table["rows"]:
         counted = {column["name"]: cell for column, cell in zip(table["columns"], cells, strict=True)}
         rung = counted["rung"].split(",")[0]
@@ -125,7 +135,7 @@ def nsight(bench: list[str], lab: Json) -> Json:
 
 
 def agreement(first: Json, second: Json, durations: str) -> Json:
-    rows = []
+    rows: list[list[Any]] = []
     for one, other in zip(first["findings"], second["findings"], strict=True):
         for name in one["figures"] | other["figures"]:
             a, b = one["figures"].get(name) or 0, other["figures"].get(name) or 0

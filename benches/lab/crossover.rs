@@ -71,9 +71,10 @@ fn compare(
         (Some(behind), _) => {
             let [(x0, y0), (x1, y1)] = [leads[behind - 1], leads[behind]];
             let crossing = x0 + (x1 - x0) * y0 / (y0 - y1);
+            let about = Unit::None.show(crossing);
             (
                 Some(crossing),
-                format!("They cross at about {} {axis}. Zero-copy is ahead below that.", Unit::None.show(crossing)),
+                format!("Zero-copy is ahead at {x0}, and behind at {x1} {axis}. They cross at about {about}."),
             )
         }
     };

@@ -17,7 +17,7 @@ pub fn by_tile_size(bench: &mut Bench) -> Outcome<Option<Finding>> {
     if bench.counts() {
         return Ok(None);
     }
-    let (bytes, mut rounds, mut rows) = (bench.size(512 << 20, 4, 0), None, Vec::new());
+    let (bytes, mut rounds, mut rows) = (bench.size(256 << 20, 4, 0), None, Vec::new());
     for tile in (0..).map(|step| (64 << 10) << (2 * step)).take_while(|&tile| tile < bytes) {
         let mut rate = |(name, streams)| -> Outcome<_> {
             let cost = bench.case(&format!("{name}/{tile}"), |meter| {

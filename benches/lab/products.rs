@@ -30,7 +30,7 @@ pub fn ladder(bench: &mut Bench) -> Outcome<Option<Finding>> {
     let name = if cublas.is_some() { "cuBLAS" } else { "the rated peak without tensor cores" };
     Ladder {
         rungs: &rungs,
-        variants: &Variant::all(bench, if bench.lab.properties().f64_slowdown > 2.0 { 2048 } else { 8192 }, 3)[..2],
+        variants: &Variant::all(bench, 4096, 3)[..2],
         amount: (operations, Unit::Flops),
         run: |meter, kernel, variant| {
             multiply(meter.lab(), variant, true, |matrices| {

@@ -1,4 +1,4 @@
-//! Uploads the left half of a pinned matrix, whose rows are therefore not adjacent.
+//! Uploads a strip of columns from a wide pinned matrix, as a tiled algorithm does.
 
 use crate::Outcome;
 use crate::harness::{Bench, Cost, Meter};
@@ -7,8 +7,8 @@ use kernels::zero_copy::host_to_host::HOST_TO_HOST;
 use serde_json::json;
 use tiled::internals::{Finding, Launch, Space, Table, Unit};
 
-const ROW_BYTES: [usize; 7] = [16, 64, 256, 1 << 10, 4 << 10, 16 << 10, 64 << 10];
-const MOST_ROWS: usize = 1 << 20;
+const ROW_BYTES: [usize; 7] = [16, 64, 256, 1 << 10, 4 << 10, 16 << 10, 32 << 10];
+const PITCH: usize = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Way {
@@ -23,20 +23,17 @@ const WAYS: [(&str, Way); 3] =
 
 pub fn by_row_width(bench: &mut Bench) -> Outcome<Option<Finding>> {
     let ways = if bench.counts() { &WAYS[2..] } else { &WAYS };
-    let mut rows = Vec::new();
+    let (count, mut rows) = (bench.size(1 << 30, 2, 32 * PITCH) / PITCH, Vec::new());
     for row_bytes in ROW_BYTES {
-        let count = (bench.size(256 << 20, 4, 64 << 10) / row_bytes).min(MOST_ROWS);
         let mut figure = |&(name, way): &(&str, Way)| -> Outcome<_> {
-            let (cost, bytes) = (
-                bench.case(&format!("{name}/{row_bytes}"), |meter| run(meter, way, count, row_bytes))?,
-                (count * row_bytes) as f64,
-            );
+            let cost = bench.case(&format!("{name}/{row_bytes}"), |meter| run(meter, way, count, row_bytes))?;
+            let bytes = (count * row_bytes) as f64;
             Ok(cost.map(|cost| if bench.counts() { cost.link_bytes() as f64 / bytes } else { bytes / cost.seconds }))
         };
         let figures: Vec<Option<f64>> = ways.iter().map(&mut figure).collect::<Outcome<_>>()?;
         rows.extend(figures.iter().any(Option::is_some).then_some((row_bytes, figures)));
     }
-    let table = Table::default().column("row width", Unit::Bytes);
+    let table = Table::titled(format!("{count} rows, which lie 64 KiB apart")).column("row width", Unit::Bytes);
     if rows.is_empty() {
         return Ok(None);
     }
@@ -64,9 +61,8 @@ pub fn by_row_width(bench: &mut Bench) -> Outcome<Option<Finding>> {
 
 fn run(meter: Meter, way: Way, rows: usize, row_bytes: usize) -> Outcome<Cost> {
     let lab = meter.lab();
-    let (mut whole, device) =
-        (lab.random(Space::Pinned, 2 * rows * row_bytes)?, lab.buffer(Space::Device, rows * row_bytes)?);
-    let (from, to) = (whole.all().rows(rows, row_bytes, 2 * row_bytes), device.all().rows(rows, row_bytes, row_bytes));
+    let (mut whole, device) = (lab.random(Space::Pinned, rows * PITCH)?, lab.buffer(Space::Device, rows * row_bytes)?);
+    let (from, to) = (whole.all().rows(rows, row_bytes, PITCH), device.all().rows(rows, row_bytes, row_bytes));
 
     let (kernel, ring) = (&HOST_TO_HOST[2], (way == Way::HostPacking).then(|| lab.staging_ring()).transpose()?);
     // SAFETY: the matrices have one shape, and the kernel takes any grid.
@@ -77,7 +73,7 @@ fn run(meter: Meter, way: Way, rows: usize, row_bytes: usize) -> Outcome<Cost> {
         (None, _) => queues.copy(0, to, from),
     })?;
 
-    let halves: Vec<&[u8]> = whole.cells().chunks(row_bytes).step_by(2).collect();
-    lab.expect(device.all(), &halves.concat())?;
+    let strip: Vec<&[u8]> = whole.cells().chunks(PITCH).map(|row| &row[..row_bytes]).collect();
+    lab.expect(device.all(), &strip.concat())?;
     Ok(cost)
 }

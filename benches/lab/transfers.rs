@@ -68,7 +68,10 @@ pub fn by_size(bench: &mut Bench) -> Outcome<Option<Finding>> {
             let shares =
                 WAYS.iter().zip(rates).filter_map(|((way, _), rate)| Some(format!("{way} {:.2}", (*rate)? / link)));
             let (size, shares) = (Unit::Bytes.show(*size as f64), shares.collect::<Vec<_>>().join(", "));
-            finding.answer = format!("For {size} {name}, as shares of the link's rate: {shares}.");
+            let (smallest, best) = (rows[0].0 as f64, rows[0].1.iter().flatten().copied().fold(0.0, f64::max));
+            let (smallest, least) = (Unit::Bytes.show(smallest), Unit::Seconds.show(smallest / best));
+            finding.answer =
+                format!("For {size} {name}, as shares of the link's rate: {shares}. At best, {smallest} take {least}.");
         }
         let table =
             Table::titled(title).column("size", Unit::Bytes).plotted(&WAYS.map(|(name, _)| name), Unit::BytesPerSecond);

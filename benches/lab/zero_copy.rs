@@ -65,15 +65,15 @@ pub fn ladder(bench: &mut Bench) -> Outcome<Option<Finding>> {
     for (name, moved, direction, Cost { seconds, .. }) in ran {
         let (rate, ceiling) = (moved as f64 / seconds, transfers::link_rate(bench, direction)?);
         table_rows.push(json!([name, seconds, rate, ceiling, rate / ceiling]));
-        shares.push(format!("{:.2} ({name})", rate / ceiling));
+        shares.push(rate / ceiling);
     }
     let table = Table::titled(title).column("rung", Unit::None).column("time", Unit::Seconds);
     let table =
         table.plotted(&["over the link", "the copy engines"], Unit::BytesPerSecond).column("share", Unit::Ratio);
-    Ok(Some(
-        Finding::new(format!("They reach {} of the copy engines' rate.", shares.join(", ")))
-            .table(table.rows(table_rows)),
-    ))
+    shares.sort_by(f64::total_cmp);
+    let (least, most) = (shares[0], shares[shares.len() - 1]);
+    let answer = format!("They reach {least:.2} to {most:.2} of the copy engines' rate in the same direction.");
+    Ok(Some(Finding::new(answer).table(table.rows(table_rows))))
 }
 
 /// Where a kernel reads a pinned matrix: in place, or from a copy that each run uploads.

@@ -33,12 +33,15 @@ impl Table {
             .collect();
         let values = Axis::over(self.numbers(&series), self.columns[*series.first()?].unit);
         let has_bars = !self.holds_numbers(0);
-        let height = if has_bars { 70 + self.rows.len() * (12 + 11 * series.len().max(2)) } else { 340 };
+        let heading = if self.title.is_empty() { 32 } else { 54 };
+        let height = heading + if has_bars { 38 + self.rows.len() * (12 + 11 * series.len().max(2)) } else { 310 };
 
         let mut text = String::new();
         let draw = |area: Area| -> Drawn {
             area.fill(&WHITE)?;
-            let (legend, chart) = area.split_vertically(32);
+            let (top, chart) = area.split_vertically(heading as u32);
+            let (title, legend) = top.split_vertically(heading as u32 - 32);
+            title.draw(&Text::new(self.title.as_str(), (16, 10), FONT))?;
             draw_legend(&legend, series.iter().map(|&column| &self.columns[column]))?;
             if has_bars { self.draw_bars(&chart, &series, values) } else { self.draw_lines(&chart, &series, values) }?;
             Ok(area.present()?)

@@ -191,7 +191,7 @@ fn fresh_upload(lab: &Lab) -> Result<Finding> {
 
 /// Each size has the clocks of a load just after the upload, on a second pass, and after eviction.
 fn describe_upload(rows: &[(usize, [f64; 3])]) -> Finding {
-    let (size, [fresh, cached, evicted]) = rows[0];
+    let ((size, [fresh, cached, evicted]), (largest, [fresh_largest, ..])) = (rows[0], rows[rows.len() - 1]);
     let verdict = match (evicted - fresh) / (evicted - cached) {
         _ if evicted < 1.25 * cached => "The times do not tell L2 from device memory",
         0.8.. => "Yes",
@@ -200,8 +200,9 @@ fn describe_upload(rows: &[(usize, [f64; 3])]) -> Finding {
     };
     let answer = format!(
         "{verdict}. Just after an upload of {}, a load takes {fresh:.0} clocks. It takes {cached:.0} on a second pass, \
-         and {evicted:.0} once other data has swept L2.",
-        bytes(size)
+         and {evicted:.0} once other data has swept L2. Just after an upload of {}, it takes {fresh_largest:.0}.",
+        bytes(size),
+        bytes(largest)
     );
     let table = Table::default().column("size of the upload", Unit::Bytes);
     let table = table.plotted(&["just after the upload", "second pass", "after eviction"], Unit::Clocks);

@@ -1,9 +1,9 @@
 //! How fast the link is, and what can use it at once.
 
-use super::{GIB, MIB, Question, fitted};
+use super::{MIB, Question, fitted};
 use crate::Result;
 use crate::findings::{Finding, Table, Unit};
-use crate::lab::{Buffer, Lab, Launch, Region, Space, expect, expect_equal};
+use crate::lab::{Buffer, Lab, Launch, Region, Space, expect, expect_equal, median};
 use kernels::{probes::busywork::BUSYWORK, zero_copy::host_to_host::HOST_TO_HOST};
 use serde_json::json;
 
@@ -14,11 +14,15 @@ pub const QUESTIONS: [Question; 3] = [
 ];
 
 const RUNS: usize = 9;
+
+/// A rate depends by several percent on where its pages happen to lie, so it is measured on so many fresh buffers.
+const ROUNDS: usize = 7;
+
 const COLS: usize = 1024;
 
 /// Up to four buffers of this size are on each side at once.
 fn transfer_bytes(lab: &Lab) -> usize {
-    fitted(GIB / 2, lab.room_in(Space::Pinned).min(lab.room_in(Space::Device)) / 4, 16 * MIB)
+    fitted(256 * MIB, lab.room_in(Space::Pinned).min(lab.room_in(Space::Device)) / 4, 16 * MIB)
 }
 
 fn as_matrix(region: Region) -> Region {
@@ -84,6 +88,12 @@ fn by_kernel(lab: &Lab, (to, from): (Region, Region)) -> Result<f64> {
     Ok(from.bytes() as f64 / lab.median_time(RUNS, |queues| queues.launch(0, &launch))?)
 }
 
+/// The median of each figure. They take turns, so that a disturbance does not fall on one alone.
+fn medians<const N: usize>(round: impl Fn() -> Result<[f64; N]>) -> Result<[f64; N]> {
+    let rounds: Vec<[f64; N]> = (0..ROUNDS).map(|_| round()).collect::<Result<_>>()?;
+    Ok(std::array::from_fn(|figure| median(rounds.iter().map(|round| round[figure]).collect())))
+}
+
 fn rates(lab: &Lab) -> Result<Finding> {
     let bytes = transfer_bytes(lab);
     let one_way = |way| {
@@ -96,11 +106,11 @@ fn rates(lab: &Lab) -> Result<Finding> {
         let rate = by_kernel(lab, (target.all(), source.all()))?;
         expect_equal(target.cells(), source.cells()).map(|()| rate)
     };
-    let ways = [
-        ("up", "up", by_engines(lab, &[Way::Up], bytes)?, one_way(Way::Up)?),
-        ("down", "down", by_engines(lab, &[Way::Down], bytes)?, one_way(Way::Down)?),
-        ("both", "both at once, each way", by_engines(lab, &[Way::Up, Way::Down], bytes)?, both_ways()?),
-    ];
+    let engines = |ways: &[Way]| by_engines(lab, ways, bytes);
+    let by_engine = medians(|| Ok([engines(&[Way::Up])?, engines(&[Way::Down])?, engines(&[Way::Up, Way::Down])?]))?;
+    let by_kernel = medians(|| Ok([one_way(Way::Up)?, one_way(Way::Down)?, both_ways()?]))?;
+    let names = [("up", "up"), ("down", "down"), ("both", "both at once, each way")];
+    let ways = [0, 1, 2].map(|way| (names[way].0, names[way].1, by_engine[way], by_kernel[way]));
 
     let [[up, kernel_up], [down, kernel_down], [both, kernel_both]] =
         ways.map(|(.., engine, kernel)| [engine, kernel].map(|rate| Unit::BytesPerSecond.show(rate)));
@@ -120,7 +130,8 @@ fn rates(lab: &Lab) -> Result<Finding> {
 fn engines(lab: &Lab) -> Result<Finding> {
     let (count, bytes) = (lab.driver()?.features()?.copy_engines, transfer_bytes(lab));
     let total = |ways: &[Way]| by_engines(lab, ways, bytes).map(|each| each * ways.len() as f64);
-    let (one, two_up, opposite) = (total(&[Way::Up])?, total(&[Way::Up, Way::Up])?, total(&[Way::Up, Way::Down])?);
+    let [one, two_up, opposite] =
+        medians(|| Ok([total(&[Way::Up])?, total(&[Way::Up, Way::Up])?, total(&[Way::Up, Way::Down])?]))?;
     let answer = format!(
         "The driver reports {count}. Two uploads at once move {:.2} times what one does, and an upload beside a download \
          {:.2} times.",
@@ -165,12 +176,12 @@ fn overlap(lab: &Lab) -> Result<Finding> {
         result.cells::<f32>().iter().zip(numbers.cells::<f32>()).all(|(found, start)| *found == *start + rounds as f32),
     )?;
 
-    let hidden = (copy + kernel - together) / copy.min(kernel);
+    let hidden = ((copy + kernel - together) / copy.min(kernel)).clamp(0.0, 1.0);
     let [copy_text, kernel_text, together_text] = [copy, kernel, together].map(|seconds| Unit::Seconds.show(seconds));
     let answer = format!(
         "{:.0}% of the shorter is hidden: an upload of {copy_text} and a kernel of {kernel_text}, in two streams, take \
          {together_text}.",
-        100.0 * hidden.clamp(0.0, 1.0)
+        100.0 * hidden
     );
     let rows = [json!(["the upload", copy]), json!(["the kernel", kernel]), json!(["both, in two streams", together])];
     let table = Table::default().column("work", Unit::None).plotted(&["time"], Unit::Seconds).rows(rows);

@@ -27,8 +27,8 @@ fn device_memory(lab: &Lab) -> Result<Finding> {
     let (slope, page) = (curves::slope(&curve).filter(|&slope| slope > 0.0), rustix::param::page_size());
     let finding = match slope {
         Some(slope) => Finding::new(format!(
-            "About {:.0} bytes for each page of {}, or 1/{:.0} of what is pinned: {} for 256 MiB, and {} for 1 GiB. \
-             That is an entry in the device's page table. The driver takes it a whole device page at a time.",
+            "{:.1} bytes for each page of {}, or 1/{:.0} of what is pinned: {} for 256 MiB, and {} for 1 GiB. \
+             The device's page table needs an entry for each. It grows by a whole device page at a time.",
             slope * page as f64,
             bytes(page),
             1.0 / slope,

@@ -5,7 +5,7 @@
 use super::{MIB, Question, bytes, curves, fitted, latency};
 use crate::Result;
 use crate::findings::{Finding, Table, Unit};
-use crate::lab::{Lab, Queues, Space, median};
+use crate::lab::{Lab, Space, median};
 use serde_json::json;
 use std::time::{Duration, Instant};
 
@@ -147,7 +147,7 @@ fn race(lab: &Lab) -> Result<Finding> {
         for way in 0..WAYS.len() {
             let (mut source, target) = (lab.random(Space::Pageable, size)?, lab.buffer(Space::Device, size)?);
             let (from, to) = (source.all(), target.all());
-            let seconds = lab.median_time(3, |queues: &Queues| match way {
+            let seconds = lab.median_time(if way == 0 { 3 } else { 7 }, |queues| match way {
                 0 => queues.copy(0, to, from),
                 1 => queues.with_registered(from, || queues.copy(0, to, from)),
                 _ => ring.transfer(to, Some(from), None),
