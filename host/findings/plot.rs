@@ -22,8 +22,9 @@ const COLOURS: [RGBColor; 6] = [
     RGBColor(86, 180, 233),
 ];
 
-/// Numbers that span more than this factor get a logarithmic axis.
-const WIDEST_LINEAR: f64 = 25.0;
+/// Sizes and times that span more than these factors get a logarithmic axis. Rates and bars never do.
+const WIDEST_LINEAR_SIZES: f64 = 25.0;
+const WIDEST_LINEAR_TIMES: f64 = 100.0;
 
 impl Table {
     /// `None` if there is nothing to plot.
@@ -31,8 +32,9 @@ impl Table {
         let series: Vec<usize> = (0..self.columns.len())
             .filter(|&column| self.columns[column].plotted && self.holds_numbers(column))
             .collect();
-        let values = Axis::over(self.numbers(&series), self.columns[*series.first()?].unit);
-        let has_bars = !self.holds_numbers(0);
+        let (unit, has_bars) = (self.columns[*series.first()?].unit, !self.holds_numbers(0));
+        let widest_linear = if unit == Unit::Seconds && !has_bars { WIDEST_LINEAR_TIMES } else { f64::INFINITY };
+        let values = Axis::over(self.numbers(&series), unit, widest_linear);
         let heading = if self.title.is_empty() { 32 } else { 54 };
         let height = heading + if has_bars { 38 + self.rows.len() * (12 + 11 * series.len().max(2)) } else { 310 };
 
@@ -56,7 +58,7 @@ impl Table {
     }
 
     fn draw_lines(&self, area: &Area, series: &[usize], values: Axis) -> Drawn {
-        let steps = Axis::over(self.numbers(&[0]), self.columns[0].unit);
+        let steps = Axis::over(self.numbers(&[0]), self.columns[0].unit, WIDEST_LINEAR_SIZES);
         let mut layout = ChartBuilder::on(area);
         layout.margin(8).margin_right(36).x_label_area_size(44).y_label_area_size(96);
         let mut chart = layout.build_cartesian_2d(steps, values)?;
@@ -71,7 +73,7 @@ impl Table {
 
     fn draw_bars(&self, area: &Area, series: &[usize], values: Axis) -> Drawn {
         let labels: Vec<String> = self.texts().map(|mut row| row.swap_remove(0)).collect();
-        let (left, widest) = (values.range.start, labels.iter().map(|label| label.len()).fold(0, usize::max));
+        let widest = labels.iter().map(|label| label.len()).fold(0, usize::max);
         let count = labels.len() as f64;
         let rows =
             Axis { range: count - 0.5..-0.5, is_logarithmic: false, ticks: (0..).map(f64::from).zip(labels).collect() };
@@ -84,7 +86,7 @@ impl Table {
         for (place, (&column, colour)) in series.iter().zip(COLOURS).enumerate() {
             chart.draw_series(self.rows.iter().enumerate().filter_map(|(number, row)| {
                 let top = number as f64 - 0.35 + place as f64 * thickness;
-                Some(Rectangle::new([(left, top), (row[column].as_f64()?, top + thickness)], colour.filled()))
+                Some(Rectangle::new([(0.0, top), (row[column].as_f64()?, top + thickness)], colour.filled()))
             }))?;
         }
         Ok(())
@@ -111,10 +113,10 @@ struct Axis {
 impl Axis {
     const MOST_TICKS: f64 = 8.0;
 
-    fn over(numbers: Vec<f64>, unit: Unit) -> Self {
+    fn over(numbers: Vec<f64>, unit: Unit, widest_linear: f64) -> Self {
         let (least, most) = numbers.iter().fold((f64::MAX, f64::MIN_POSITIVE), |(a, b), &x| (a.min(x), b.max(x)));
         let base: f64 = if unit == Unit::Bytes { 2.0 } else { 10.0 };
-        let is_logarithmic = least > 0.0 && most / least > WIDEST_LINEAR;
+        let is_logarithmic = least > 0.0 && most / least > widest_linear;
         let (range, places): (_, Vec<f64>) = if is_logarithmic {
             let (first, last) = ((least.log(base) + 1e-9).floor(), (most.log(base) - 1e-9).ceil());
             let stride = ((last - first) / Self::MOST_TICKS).ceil();
@@ -126,7 +128,8 @@ impl Axis {
             let step = steps.find(|step| most / step <= Self::MOST_TICKS).unwrap_or(most);
             (0.0..most * 1.04, (0..=(most * 1.04 / step) as u32).map(|tick| f64::from(tick) * step).collect())
         };
-        Self { range, is_logarithmic, ticks: places.into_iter().map(|place| (place, unit.show(place))).collect() }
+        let tick = |place: f64| (place, if place == 0.0 { "0".into() } else { unit.show(place) });
+        Self { range, is_logarithmic, ticks: places.into_iter().map(tick).collect() }
     }
 }
 

@@ -15,7 +15,7 @@ pub const QUESTIONS: [Question; 3] = [
 
 const RUNS: usize = 9;
 
-/// A rate depends by several percent on where its pages happen to lie, so it is measured on so many fresh buffers.
+/// The link's rate follows the load on the host, so each figure is measured so many times, some way apart.
 const ROUNDS: usize = 7;
 
 const COLS: usize = 1024;
