@@ -1,10 +1,10 @@
 //! How long one access takes, at each distance from the thread.
 
 use super::curves::{self, Plateau};
-use super::{MIB, Question, bytes};
+use super::{MIB, Question, bytes, medians};
 use crate::Result;
 use crate::findings::{Finding, Table, Unit};
-use crate::lab::{Buffer, Lab, Launch, Region, Space, expect, median};
+use crate::lab::{Buffer, Lab, Launch, Region, Space, expect};
 use kernels::probes::latency::{CHASE_GLOBAL, CHASE_REGISTERS, CHASE_SHARED, LAP, SHARED_LINKS};
 use kernels::zero_copy::read_once::READ_ONCE;
 use serde_json::json;
@@ -177,13 +177,12 @@ fn fresh_upload(lab: &Lab) -> Result<Finding> {
         let image = chain.image(lab)?;
         // SAFETY: each trial uploads the image first.
         let pass = || unsafe { chain.follow(lab, &result, 0, chain.laps_round()) };
-        let trial = |_| {
+        let trial = || {
             evict()?;
             lab.copy(chain.memory, image.all())?;
             Ok([pass()?, pass()?, evict().and_then(|_| pass())?])
         };
-        let trials: Vec<[f64; 3]> = (0..5).map(trial).collect::<Result<_>>()?;
-        Ok((size, [0, 1, 2].map(|kind| median(trials.iter().map(|trial| trial[kind]).collect()))))
+        Ok((size, medians(trial)?))
     };
     let sizes = [MIB / 4, MIB, 4 * MIB, 16 * MIB].into_iter().filter(|&size| size == MIB / 4 || size <= l2_bytes / 2);
     Ok(describe_upload(&sizes.map(measure).collect::<Result<Vec<_>>>()?))

@@ -1,9 +1,9 @@
 //! How fast the link is, and what can use it at once.
 
-use super::{MIB, Question, fitted};
+use super::{MIB, Question, fitted, medians};
 use crate::Result;
 use crate::findings::{Finding, Table, Unit};
-use crate::lab::{Buffer, Lab, Launch, Region, Space, expect, expect_equal, median};
+use crate::lab::{Buffer, Lab, Launch, Region, Space, expect, expect_equal};
 use kernels::{probes::busywork::BUSYWORK, zero_copy::host_to_host::HOST_TO_HOST};
 use serde_json::json;
 
@@ -14,9 +14,6 @@ pub const QUESTIONS: [Question; 3] = [
 ];
 
 const RUNS: usize = 9;
-
-/// The link's rate follows the load on the host, so each figure is measured so many times, some way apart.
-const ROUNDS: usize = 7;
 
 const COLS: usize = 1024;
 
@@ -86,12 +83,6 @@ fn by_kernel(lab: &Lab, (to, from): (Region, Region)) -> Result<f64> {
     // SAFETY: the matrices have one shape, and this kernel takes any grid.
     let launch = unsafe { Launch::new(&HOST_TO_HOST[2], lab.properties().multiprocessors, &matrices, &[]) };
     Ok(from.bytes() as f64 / lab.median_time(RUNS, |queues| queues.launch(0, &launch))?)
-}
-
-/// The median of each figure. They take turns, so that a disturbance does not fall on one alone.
-fn medians<const N: usize>(round: impl Fn() -> Result<[f64; N]>) -> Result<[f64; N]> {
-    let rounds: Vec<[f64; N]> = (0..ROUNDS).map(|_| round()).collect::<Result<_>>()?;
-    Ok(std::array::from_fn(|figure| median(rounds.iter().map(|round| round[figure]).collect())))
 }
 
 fn rates(lab: &Lab) -> Result<Finding> {
@@ -167,9 +158,9 @@ fn overlap(lab: &Lab) -> Result<Finding> {
             if copies { queues.copy(1, to, from) } else { Ok(()) }
         })
     };
-    let copy = time(true, None)?;
-    let rounds = (TRIAL_ROUNDS as f64 * copy / time(false, Some(TRIAL_ROUNDS))?) as usize;
-    let (kernel, together) = (time(false, Some(rounds))?, time(true, Some(rounds))?);
+    let rounds = (TRIAL_ROUNDS as f64 * time(true, None)? / time(false, Some(TRIAL_ROUNDS))?) as usize;
+    let [copy, kernel, together] =
+        medians(|| Ok([time(true, None)?, time(false, Some(rounds))?, time(true, Some(rounds))?]))?;
     upload.check(lab)?;
     let mut result = lab.downloaded(&output)?;
     expect(

@@ -10,7 +10,7 @@ mod staging;
 mod unified;
 
 use crate::findings::{Finding, Findings};
-use crate::lab::Lab;
+use crate::lab::{Lab, median};
 use crate::{Engine, ErrorKind, Result};
 
 const MIB: usize = 1 << 20;
@@ -72,6 +72,13 @@ pub fn run(engine: &Engine, wanted: &[String], mut on_finding: impl FnMut(&Findi
 fn fitted(wanted: usize, room: usize, least: usize) -> usize {
     let mut sizes = std::iter::successors(Some(wanted), |size| Some(size / 2));
     sizes.find(|&size| size <= room.max(least)).unwrap_or(least)
+}
+
+/// The median of each figure over several rounds. Whatever involves the host follows its load, and in rounds a busy
+/// moment does not fall on one figure alone.
+fn medians<const N: usize>(mut round: impl FnMut() -> Result<[f64; N]>) -> Result<[f64; N]> {
+    let rounds: Vec<[f64; N]> = (0..7).map(|_| round()).collect::<Result<_>>()?;
+    Ok(std::array::from_fn(|figure| median(rounds.iter().map(|round| round[figure]).collect())))
 }
 
 fn bytes(count: usize) -> String {

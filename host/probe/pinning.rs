@@ -1,9 +1,9 @@
 //! What pinning host memory costs, and what limits it.
 
-use super::{GIB, MIB, Question, bytes, curves, fitted};
+use super::{GIB, MIB, Question, bytes, curves, fitted, medians};
 use crate::Result;
 use crate::findings::{Finding, Table, Unit};
-use crate::lab::{HostLimits, Lab, Space, median};
+use crate::lab::{HostLimits, Lab, Space};
 use serde_json::json;
 use std::time::Instant;
 
@@ -46,26 +46,25 @@ fn device_memory(lab: &Lab) -> Result<Finding> {
 }
 
 fn time(lab: &Lab) -> Result<Finding> {
-    const RUNS: usize = 5;
     let largest = fitted(GIB, lab.room_in(Space::Pinned), 64 * MIB);
     let allocating = |space, size| {
-        let run = |_| {
-            let start = Instant::now();
-            lab.buffer(space, size).map(|_held| start.elapsed().as_secs_f64())
-        };
-        (0..RUNS).map(run).collect::<Result<_>>().map(median)
+        let start = Instant::now();
+        lab.buffer(space, size).map(|_held| start.elapsed().as_secs_f64())
     };
     let registering = |size| {
         let pageable = lab.random(Space::Pageable, size)?;
-        lab.median_time(RUNS, |queues| queues.with_registered(pageable.all(), || Ok(())))
+        lab.time(|queues| queues.with_registered(pageable.all(), || Ok(())))
     };
 
-    let (mut rows, mut rates) = (Vec::new(), [0.0; 3]);
-    for size in [largest / 4, largest / 2, largest] {
-        let seconds = [allocating(Space::DriverPinned, size)?, allocating(Space::Pinned, size)?, registering(size)?];
+    let (sizes, mut rows, mut total_seconds) = ([largest / 4, largest / 2, largest], Vec::new(), [0.0; 3]);
+    for size in sizes {
+        let seconds = medians(|| {
+            Ok([allocating(Space::DriverPinned, size)?, allocating(Space::Pinned, size)?, registering(size)?])
+        })?;
         rows.push(json!([size, seconds[0], seconds[1], seconds[2]]));
-        rates = seconds.map(|seconds| size as f64 / seconds);
+        total_seconds = [0, 1, 2].map(|way| total_seconds[way] + seconds[way]);
     }
+    let rates = total_seconds.map(|seconds| sizes.iter().sum::<usize>() as f64 / seconds);
     let [driver, ours, in_place] = rates.map(|rate| Unit::Seconds.show(GIB as f64 / rate));
     let answer = format!(
         "For a GiB: {driver} if the driver allocates it; {ours} to map it, touch it on all cores and register it, as \
