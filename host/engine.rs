@@ -4,7 +4,7 @@ use crate::device::{self, Device, DeviceMemory, Opened, PinnedMemory};
 use crate::ops::{Job, Operation};
 use crate::plan::{After, Outline, Step, Waits};
 use crate::run::{self, Addresses, StagingThreads, Timeline};
-use crate::{Builder, BusySeconds, Element, Error, ErrorKind, PinnedMatrix, Report, Result, Route, View, ViewMut};
+use crate::{Builder, BusySeconds, Element, Error, ErrorKind, PinnedMatrix, Report, Result, Route, ViewMut};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -66,55 +66,6 @@ impl Engine {
         PinnedMatrix::zeros(&self.device, (rows, cols))
     }
 
-    /// `output = inputᵀ`, bit for bit, for any element type.
-    ///
-    /// ```
-    /// use tiled::{Engine, View, ViewMut};
-    ///
-    /// let mut turned = [0; 6];
-    /// let engine = Engine::builder().open()?;
-    /// engine.transpose(View::new(&[1, 2, 3, 4, 5, 6], 2, 3)?, ViewMut::new(&mut turned, 3, 2)?)?;
-    /// assert_eq!(turned, [1, 4, 2, 5, 3, 6]);
-    /// # Ok::<(), tiled::Error>(())
-    /// ```
-    pub fn transpose<'a>(&self, input: impl Into<View<'a>>, output: impl Into<ViewMut<'a>>) -> Result<Report> {
-        self.perform(Operation::Transpose(input.into()), output.into())
-    }
-
-    /// `output = a · b`, with all three f32 or all three f64. To transpose a factor, pass its [`t`](View::t).
-    ///
-    /// ```no_run
-    /// use tiled::{DType, Engine, MatrixFile, OutputFile};
-    ///
-    /// let gpu = Engine::builder().device_memory(4 << 30).open()?;
-    /// let (samples, weights) = (MatrixFile::open("samples.npy")?, MatrixFile::open("weights.npy")?);
-    /// let mut scores = OutputFile::create("scores.npy", DType::F32, samples.shape()[0], weights.shape()[0])?;
-    /// gpu.matmul(samples.view(), weights.view().t(), scores.view_mut())?;
-    /// scores.commit()?;
-    /// # Ok::<(), tiled::Error>(())
-    /// ```
-    pub fn matmul<'a>(
-        &self,
-        a: impl Into<View<'a>>,
-        b: impl Into<View<'a>>,
-        output: impl Into<ViewMut<'a>>,
-    ) -> Result<Report> {
-        self.perform(Operation::Matmul(a.into(), b.into()), output.into())
-    }
-
-    /// Fills an f32 or f64 matrix with standard normal numbers. They depend on the seed and the shape alone.
-    ///
-    /// ```
-    /// let engine = tiled::Engine::builder().open()?;
-    /// let mut noise = engine.pinned::<f32>(100, 100)?;
-    /// engine.random(7, noise.view_mut())?;
-    /// assert!(noise.as_slice().iter().sum::<f32>().abs() < 500.0);
-    /// # Ok::<(), tiled::Error>(())
-    /// ```
-    pub fn random<'a>(&self, seed: u64, output: impl Into<ViewMut<'a>>) -> Result<Report> {
-        self.perform(Operation::Random { seed }, output.into())
-    }
-
     #[doc(hidden)]
     pub fn device(&self) -> &Arc<dyn Device> {
         &self.device
@@ -129,15 +80,17 @@ impl Engine {
         self.fallback
     }
 
-    fn perform<'a>(&self, operation: Operation<'a>, output: ViewMut<'a>) -> Result<Report> {
-        self.run(self.prepare(operation, output)?, &|_| {})
+    pub(crate) fn perform<'a>(&self, operation: Operation<'a>, outputs: Vec<ViewMut<'a>>) -> Result<Report> {
+        self.run(self.prepare(operation, outputs)?, &|_| {})
     }
 
-    pub(crate) fn prepare<'a>(&self, operation: Operation<'a>, output: ViewMut<'a>) -> Result<Prepared<'a>> {
+    /// The report describes the first of the outputs.
+    pub(crate) fn prepare<'a>(&self, operation: Operation<'a>, outputs: Vec<ViewMut<'a>>) -> Result<Prepared<'a>> {
         let (began, properties) = (Instant::now(), self.device.properties());
         let (device_budget_bytes, machine) = self.settings.machine(&*self.device)?;
-        let ((rows, cols), dtype) = (output.view().shape(), output.view().dtype());
-        let job = Job::new(operation, output, &machine, device::identity(&self.device))?;
+        let first = outputs.first().ok_or_else(|| Error::new(ErrorKind::Input, "no result was asked for"))?.view();
+        let ((rows, cols), dtype) = (first.shape(), first.dtype());
+        let job = Job::new(operation, outputs, &machine, device::identity(&self.device))?;
         let outline = job.plan.outline();
         self.refuse_long_emulation(&outline)?;
 
@@ -206,13 +159,14 @@ impl Engine {
         let addresses = Addresses {
             device: memory.as_ref().map(|memory| (memory.start(), outline.device_bytes)),
             ring: ring.as_ref().map(|ring| (ring.start(), ring.bytes())),
-            operands: &job.operands,
+            operands: &job.operands.views,
+            writes_a_file: job.operands.writes_a_file(),
         };
 
         let traffic = (outline.bytes_uploaded + outline.bytes_downloaded).max(1);
         let tell = |bytes: usize| on_progress(bytes as f64 / traffic as f64);
         let mut timeline = Timeline::new(self.settings.trace, &tell);
-        // SAFETY: the job's plan was made for its operands, of which the last came from a `ViewMut`. The memory is
+        // SAFETY: the job's plan was made for its operands, whose outputs came from a `ViewMut`. The memory is
         // what the outline asks for, and outlives the call. The caller promises the waits.
         unsafe { run::run(&*self.device, &self.threads, &addresses, &*job.plan, derive, &mut timeline) }?;
         drop(memory);

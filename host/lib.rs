@@ -1,4 +1,4 @@
-//! Transposes and multiplies matrices that are larger than the GPU's memory.
+//! Multiplies, transposes and summarises matrices that are larger than the GPU's memory.
 //!
 //! An [`Engine`] cuts its operands into tiles and streams them through the device, within a budget. An operand is a
 //! [`View`] of a slice, an `ndarray` array, a [`PinnedMatrix`] or a [`MatrixFile`]. Without a GPU, the same kernels run
@@ -27,6 +27,7 @@ mod error;
 mod findings;
 mod lab;
 mod matrix;
+mod operations;
 mod ops;
 mod plan;
 mod probe;
@@ -37,7 +38,8 @@ mod settings;
 pub use device::{DeviceChoice, PinnedMatrix};
 pub use engine::Engine;
 pub use error::{Error, ErrorKind, Result};
-pub use matrix::{DType, Element, MatrixFile, OutputFile, View, ViewMut};
+pub use matrix::{DType, Element, Input, MatrixFile, OutputFile, View, ViewMut};
+pub use ops::{Operator, Per, Statistic};
 pub use plan::{Lane, Route};
 pub use report::{BusySeconds, Report, Verification};
 pub use run::Span;

@@ -50,6 +50,24 @@ pub struct Report {
     pub timeline: Vec<Span>,
 }
 
+impl Report {
+    /// This job, together with an earlier one that prepared it.
+    pub(crate) fn after(self, earlier: &Self) -> Self {
+        let mut busy = PerLane::default();
+        Lane::ALL.into_iter().for_each(|lane| busy[lane] = self.busy_seconds.of(lane) + earlier.busy_seconds.of(lane));
+        Self {
+            seconds: self.seconds + earlier.seconds,
+            tiles: self.tiles + earlier.tiles,
+            bytes_uploaded: self.bytes_uploaded + earlier.bytes_uploaded,
+            bytes_downloaded: self.bytes_downloaded + earlier.bytes_downloaded,
+            peak_device_bytes: self.peak_device_bytes.max(earlier.peak_device_bytes),
+            peak_pinned_bytes: self.peak_pinned_bytes.max(earlier.peak_pinned_bytes),
+            busy_seconds: BusySeconds::new(busy),
+            ..self
+        }
+    }
+}
+
 /// For how many seconds each [`Lane`] was at work. They overlap, so the sum may exceed the whole.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 #[non_exhaustive]

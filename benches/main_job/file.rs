@@ -51,7 +51,7 @@ pub fn larger_than_the_card(engine: &Engine) -> Outcome {
     Ok(())
 }
 
-fn read_with_16_threads(path: &Path) -> Outcome<f64> {
+pub fn read_with_16_threads(path: &Path) -> Outcome<f64> {
     const CHUNK: usize = 1 << 20;
     let (file, next, start) = (File::open(path)?, AtomicU64::new(0), Instant::now());
     let read_on = || {

@@ -11,6 +11,7 @@ mod emulator;
 mod file;
 mod measure;
 mod product;
+mod streaming;
 mod transpose;
 
 use tiled::Engine;
@@ -18,9 +19,10 @@ use tiled::Engine;
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 type Section = fn(&Engine) -> Outcome;
 
-const SECTIONS: [(&str, Section); 4] = [
+const SECTIONS: [(&str, Section); 5] = [
     ("transpose", transpose::from_pinned_memory),
     ("product", product::from_pinned_memory),
+    ("streaming", streaming::beside_the_link),
     ("file", file::larger_than_the_card),
     ("emulator", emulator::rates),
 ];

@@ -1,13 +1,13 @@
 //! The command line's grammar.
 
-use super::{sizes, trace::TraceFile};
+use super::{sizes, slices::Slice, trace::TraceFile};
 use crate::settings::DeviceBudget;
-use crate::{Builder, DType, DeviceChoice, Route};
+use crate::{Builder, DType, DeviceChoice, Operator, Route, Statistic};
 use clap::builder::{PathBufValueParser, PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand};
+use clap::{ArgAction, Args, CommandFactory, Parser, Subcommand, error::ErrorKind};
 use std::path::PathBuf;
 
-/// Transposes and multiplies matrices that are larger than the GPU's memory.
+/// Multiplies, transposes and summarises matrices that are larger than the GPU's memory.
 ///
 /// With no command, gives a short tour.
 #[derive(Parser)]
@@ -23,15 +23,15 @@ pub struct Arguments {
 pub enum Command {
     /// Write the transpose of A
     Transpose {
-        /// A .npy file
-        a: PathBuf,
+        #[command(flatten)]
+        source: Source,
         #[command(flatten)]
         output: Output,
     },
-    /// Write the product A·B, in f32 or f64
+    /// Write the product A·B
     Matmul {
-        /// A .npy file
-        a: PathBuf,
+        #[command(flatten)]
+        source: Source,
         /// A .npy file
         b: PathBuf,
         /// Use the transpose of A
@@ -40,6 +40,46 @@ pub enum Command {
         /// Use the transpose of B
         #[arg(long)]
         transpose_b: bool,
+        #[command(flatten)]
+        standardise: Standardise,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Write Aᵀ·A, which is not divided by the number of rows
+    Gram {
+        #[command(flatten)]
+        source: Source,
+        /// Subtract each column's mean first
+        #[arg(long)]
+        center: bool,
+        /// Write A·Aᵀ instead
+        #[arg(long)]
+        outer: bool,
+        #[command(flatten)]
+        standardise: Standardise,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Print or write statistics of A, of its columns or of its rows
+    Reduce(Reduce),
+    /// Combine A and B cell by cell, broadcast as in NumPy
+    Map {
+        #[arg(value_parser = one_of(Operator::NAMED))]
+        operator: Operator,
+        #[command(flatten)]
+        source: Source,
+        /// A .npy file with a matrix, a row or a column; or a number
+        #[arg(allow_negative_numbers = true)]
+        b: PathBuf,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Write A again: a part of it, in another type, or shifted and scaled
+    Copy {
+        #[command(flatten)]
+        source: Source,
+        #[command(flatten)]
+        standardise: Standardise,
         #[command(flatten)]
         output: Output,
     },
@@ -51,9 +91,6 @@ pub enum Command {
         /// The same seed and shape give the same numbers
         #[arg(long, default_value_t = 0)]
         seed: u64,
-        /// The element type
-        #[arg(long, default_value = "f32", value_parser = one_of(&[("f32", DType::F32), ("f64", DType::F64)]))]
-        dtype: DType,
         #[command(flatten)]
         output: Output,
     },
@@ -61,6 +98,9 @@ pub enum Command {
     Info {
         /// A .npy file
         a: PathBuf,
+        /// What its elements are, if they are two raw bytes
+        #[arg(long, value_parser = one_of(&[("bf16", DType::BF16)]))]
+        input_dtype: Option<DType>,
     },
     /// Measure this machine's memory spaces and link, and say what each costs
     Probe {
@@ -73,12 +113,87 @@ pub enum Command {
     },
 }
 
-/// The options of the commands that write a result.
+#[derive(Args)]
+pub struct Reduce {
+    /// One statistic, or several with commas between them; var and std divide by n
+    #[arg(required = true, action = ArgAction::Set, num_args = 1, value_delimiter = ',')]
+    #[arg(value_parser = one_of(Statistic::NAMED))]
+    pub statistics: Vec<Statistic>,
+    #[command(flatten)]
+    pub source: Source,
+    /// 0 for a result for each column, 1 for one for each row [default: one for all]
+    #[arg(long, allow_negative_numbers = true, value_parser = one_of(&[("0", 0isize), ("1", 1), ("-1", -1), ("-2", -2)]))]
+    pub axis: Option<isize>,
+    /// Keep the reduced axes, with length 1
+    #[arg(long)]
+    pub keepdims: bool,
+    /// A .npy file for each statistic, in their order [default: print them]
+    #[arg(short = 'o', long = "output", value_name = "OUT")]
+    pub outputs: Vec<PathBuf>,
+    #[command(flatten)]
+    pub run: Run,
+}
+
+impl Arguments {
+    /// What the grammar cannot say.
+    pub fn checked(self) -> Result<Self, clap::Error> {
+        match &self.command {
+            Some(Command::Reduce(Reduce { statistics, outputs, .. }))
+                if ![0, statistics.len()].contains(&outputs.len()) =>
+            {
+                let message = format!("give one -o for each of the {} statistics, or none", statistics.len());
+                Err(Self::command().error(ErrorKind::WrongNumberOfValues, message))
+            }
+            _ => Ok(self),
+        }
+    }
+}
+
+/// The first input, and the part of it to use.
+#[derive(Args)]
+pub struct Source {
+    /// A .npy file
+    pub a: PathBuf,
+    /// Use only these rows of A, as a Python slice would: 100:200, :64, -10:
+    #[arg(long, value_name = "SLICE", allow_hyphen_values = true)]
+    pub rows: Option<Slice>,
+    /// Use only these columns of A
+    #[arg(long, value_name = "SLICE", allow_hyphen_values = true)]
+    pub cols: Option<Slice>,
+    /// What the elements of two raw bytes are that NumPy writes for bfloat16
+    #[arg(long, value_parser = one_of(&[("bf16", DType::BF16)]))]
+    pub input_dtype: Option<DType>,
+}
+
+#[derive(Args)]
+pub struct Standardise {
+    /// Subtract this from each row of A, on the device: a .npy file, or a number
+    #[arg(long, value_name = "ROW", allow_negative_numbers = true)]
+    pub subtract: Option<PathBuf>,
+    /// Then divide each row of A by this
+    #[arg(long, value_name = "ROW", allow_negative_numbers = true)]
+    pub divide: Option<PathBuf>,
+}
+
+/// The options of the commands that write one result.
 #[derive(Args)]
 pub struct Output {
     /// The .npy file to write; it takes this name only when it is whole
     #[arg(short = 'o', long = "output", value_name = "OUT")]
     pub path: PathBuf,
+    #[command(flatten)]
+    pub run: Run,
+}
+
+const FLOATS: [(&str, DType); 4] =
+    [("f64", DType::F64), ("f32", DType::F32), ("f16", DType::F16), ("bf16", DType::BF16)];
+
+/// The options of every command that computes.
+#[derive(Args)]
+pub struct Run {
+    /// The result's element type; the arithmetic's too, where it is wider than the default
+    #[arg(long, value_parser = one_of(&FLOATS))]
+    pub dtype: Option<DType>,
     /// Print the result's size, the tiles, the traffic and the memory; write nothing
     #[arg(long)]
     pub dry_run: bool,

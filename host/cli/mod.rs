@@ -2,9 +2,13 @@
 
 mod arguments;
 mod commands;
+mod inputs;
 mod print;
 mod probe;
+mod reduce;
+mod results;
 mod sizes;
+mod slices;
 mod tour;
 mod trace;
 
@@ -17,7 +21,7 @@ use std::ffi::OsString;
 
 /// Runs the command, whose name is the first argument, and gives its exit status.
 pub fn run_command(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let arguments = match Arguments::try_parse_from(arguments) {
+    let arguments = match Arguments::try_parse_from(arguments).and_then(Arguments::checked) {
         Ok(arguments) => arguments,
         Err(usage) => {
             // Nobody is left to tell if the pipe is closed.

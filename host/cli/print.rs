@@ -1,5 +1,6 @@
 //! Everything that the command prints.
 
+use super::results::NewMatrix;
 use crate::{DType, Engine, Error, Lane, MatrixFile, Report, Result, error::size};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
@@ -70,13 +71,16 @@ pub fn info(path: &Path, file: &MatrixFile, as_json: bool) -> Result<()> {
     out(&format!("{}, {order} order, {byte_order}-endian", headline(path, shape, dtype)))
 }
 
-pub fn report(path: &Path, report: &Report, as_json: bool) -> Result<()> {
+pub fn report(results: &[NewMatrix], report: &Report, as_json: bool) -> Result<()> {
     if as_json {
         return out(&json!(report).to_string());
     }
     let outcome = if report.dry_run { " (dry run: not written)" } else { "" };
+    let line = |new: &NewMatrix| {
+        format!("{}{outcome}\n", headline(new.path.unwrap_or("result".as_ref()), &new.numpy_shape, new.dtype))
+    };
     let device = format!("{} ({})", report.device, report.ptx);
-    out(&format!("{}{outcome}\n  device   {device}\n{}", headline(path, &report.shape, report.dtype), details(report)))
+    out(&format!("{}  device   {device}\n{}", results.iter().map(line).collect::<String>(), details(report)))
 }
 
 /// The indented lines of a report, from the tiles on.

@@ -19,8 +19,9 @@ impl Lab<'_> {
     /// A ring of the size that an engine takes by default.
     pub fn staging_ring(&self) -> Result<StagingRing<'_>> {
         let (_, machine) = Builder::default().machine(&**self.device)?;
-        let endless = Operand { place: Place::Pageable, shape: (1, 1 << 40), pitch: 1 << 40, width: 1 };
-        let slots = self.buffer(Space::Pinned, Ring::for_operands(&machine, &[endless; 2])?.bytes)?;
+        let endless =
+            |is_output| Operand { place: Place::Pageable, shape: (1, 1 << 40), pitch: 1 << 40, width: 1, is_output };
+        let slots = self.buffer(Space::Pinned, Ring::for_operands(&machine, &[false, true].map(endless))?.bytes)?;
         Ok(StagingRing { lab: self, machine, threads: StagingThreads::new()?, slots })
     }
 }
@@ -29,7 +30,8 @@ impl StagingRing<'_> {
     /// At once packs `source` into the start of `device`, and fills `target` from its end. Returns when both are done.
     pub fn transfer(&self, device: Region, source: Option<Region>, target: Option<Region>) -> Result<()> {
         let views = [source, target].map(as_view);
-        let operands = views.map(|view| Operand {
+        let operands = [(views[0], false), (views[1], true)].map(|(view, is_output)| Operand {
+            is_output,
             place: Place::Pageable,
             shape: view.shape(),
             pitch: view.strides.0 as usize,
@@ -45,6 +47,7 @@ impl StagingRing<'_> {
             device: Some((DeviceAddress(device.address()), device.bytes())),
             ring: Some((start, slots.bytes())),
             operands: &views,
+            writes_a_file: false,
         };
         let mut timeline = Timeline::new(false, &|_| {});
         // SAFETY: the plan is for these operands, whose buffers are borrowed, so that nothing else on the host uses them.
@@ -81,6 +84,7 @@ impl Plan for Transfer<'_> {
         link.fetch(0, Rect::whole(source.shape), &mut Layout::default().slots(1, source.bytes()))?;
         link.store(
             Tile::dense(OnDevice, self.device_bytes - target.bytes(), target.shape, 1),
+            1,
             Rect::whole(target.shape),
         )
     }

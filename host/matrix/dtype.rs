@@ -37,6 +37,7 @@ dtypes! {
     F64 = "f64", "f8", 8;
     F32 = "f32", "f4", 4;
     F16 = "f16", "f2", 2;
+    BF16 = "bf16", "V2", 2;
     I64 = "i64", "i8", 8;
     I32 = "i32", "i4", 4;
     I16 = "i16", "i2", 2;
@@ -46,9 +47,28 @@ dtypes! {
     U16 = "u16", "u2", 2;
     U8 = "u8", "u1", 1;
     Bool = "bool", "b1", 1;
+    C64 = "c64", "c8", 8;
+    C128 = "c128", "c16", 16;
 }
 
 impl DType {
+    pub(crate) fn is_float(self) -> bool {
+        matches!(self, Self::F64 | Self::F32 | Self::F16 | Self::BF16)
+    }
+
+    pub(crate) fn is_complex(self) -> bool {
+        matches!(self, Self::C64 | Self::C128)
+    }
+
+    pub(crate) fn is_unsigned(self) -> bool {
+        matches!(self, Self::U64 | Self::U32 | Self::U16 | Self::U8)
+    }
+
+    /// The type of arithmetic on all of these: f32, unless that would round one of them.
+    pub(crate) fn arithmetic(types: impl IntoIterator<Item = Self>) -> Self {
+        if types.into_iter().all(|dtype| dtype == Self::F32 || dtype.size() <= 2) { Self::F32 } else { Self::F64 }
+    }
+
     /// The bytes of an array of this shape, unless they are more than any file or allocation can hold.
     pub(crate) fn bytes_of(self, shape: &[usize]) -> Option<usize> {
         // Empty axes count as 1 here, so that no stride or offset can overflow either.
@@ -88,3 +108,4 @@ macro_rules! elements {
     )*};
 }
 elements!(f64 = F64, f32 = F32, i64 = I64, i32 = I32, i16 = I16, i8 = I8, u64 = U64, u32 = U32, u16 = U16, u8 = U8);
+elements!(half::f16 = F16, half::bf16 = BF16);

@@ -54,6 +54,17 @@ pub struct MatrixFile {
 impl MatrixFile {
     /// Fails unless the file holds a whole array of numbers with at most two dimensions.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let file = Self::open_with_bf16(&path)?;
+        if file.dtype() == DType::BF16 {
+            let cause = "its elements are 2 raw bytes (V2), and the file does not say what they mean";
+            let error = Error::new(ErrorKind::Input, format!("cannot read {}: {cause}", path.as_ref().display()));
+            return Err(error.with_help("if they are bfloat16, add --input-dtype bf16"));
+        }
+        Ok(file)
+    }
+
+    /// As [`Self::open`], but takes elements of two raw bytes as bfloat16, which NumPy saves that way.
+    pub fn open_with_bf16(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let refuse = |cause: String| Error::new(ErrorKind::Input, format!("cannot read {}: {cause}", path.display()));
 
@@ -78,7 +89,8 @@ impl MatrixFile {
         if found < needed {
             return Err(refuse(format!("it is cut short: it has {found} bytes, and its header calls for {needed}")));
         }
-        let reversed_width = header.big_endian.then_some(header.dtype.size());
+        // Each part of a complex number has its own bytes reversed.
+        let reversed_width = header.big_endian.then_some(header.dtype.size() >> u8::from(header.dtype.is_complex()));
         Ok(Self { data: OpenFile { file, path: path.into(), reversed_width, in_memory: None }, header })
     }
 

@@ -2,6 +2,7 @@
 
 mod dtype;
 mod file;
+mod input;
 mod memory_file;
 mod npy;
 mod pending;
@@ -11,6 +12,7 @@ mod view;
 
 pub use dtype::{DType, Element};
 pub use file::{MatrixFile, OutputFile};
+pub use input::Input;
 pub use view::{PinnedAddress, View, ViewMut};
 
 pub(crate) use file::{as_matrix, result_bytes};

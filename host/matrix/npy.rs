@@ -67,12 +67,11 @@ fn parse(text: &str, data_start: usize) -> Result<Header, String> {
     let code = descr.trim_start_matches(['<', '>', '|', '=']);
     let dtype = DType::from_numpy_code(code).ok_or_else(|| {
         let kind = match code.chars().next() {
-            Some('c') => "complex numbers",
             Some('U' | 'S') => "strings",
             Some('O') => "Python objects",
             _ => "of a type that is not supported",
         };
-        format!("its elements are {kind} ({descr:?}); floats, integers and booleans can be read")
+        format!("its elements are {kind} ({descr:?}); floats, complex numbers, integers and booleans can be read")
     })?;
     let fortran_order = field("fortran_order").and_then(Value::as_boolean).ok_or(MALFORMED)?;
     let lengths = field("shape").and_then(Value::as_tuple).ok_or(MALFORMED)?;

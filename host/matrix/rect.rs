@@ -25,6 +25,12 @@ impl Rect {
         if flip { Self { top: self.left, left: self.top, rows: self.cols, cols: self.rows } } else { self }
     }
 
+    /// The part that stands for this one in a matrix of this shape, whose axes of length 1 are broadcast.
+    pub fn broadcast_from(self, (rows, cols): (usize, usize)) -> Self {
+        let own = if rows == 1 { Self { top: 0, rows: self.rows.min(1), ..self } } else { self };
+        if cols == 1 { Self { left: 0, cols: own.cols.min(1), ..own } } else { own }
+    }
+
     /// Where a part of this rectangle lies, if `part` is counted from this one's corner.
     pub fn place(self, part: Self) -> Self {
         Self { top: self.top + part.top, left: self.left + part.left, ..part }

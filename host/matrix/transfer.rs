@@ -15,7 +15,7 @@ impl View<'_> {
     }
 
     /// The cells' bits, row by row, as any type of their size.
-    pub(crate) fn to_vec_of_same_size<T: Element>(self) -> Result<Vec<T>> {
+    pub(crate) fn to_vec_of_same_size<T: bytemuck::Pod>(self) -> Result<Vec<T>> {
         let (stored, flipped) = self.as_stored();
         let mut cells = vec![T::zeroed(); Rect::whole(self.shape()).cells()];
         stored.read_into(bytemuck::cast_slice_mut(&mut cells))?;
@@ -31,7 +31,9 @@ impl View<'_> {
         let (length, offsets) = self.runs(buffer.len());
         let mut runs = offsets.zip(buffer.chunks_exact_mut(length));
         match self.storage {
-            Storage::File(file, start) => runs.try_for_each(|(offset, run)| file.read(start + offset as usize, run)),
+            Storage::File(file, start) => {
+                runs.try_for_each(|(offset, run)| file.read(start.wrapping_add_signed(offset), run))
+            }
             _ => {
                 let start = self.address();
                 // SAFETY: each run is cells of this view, which its borrow keeps alive and unchanged.
@@ -49,7 +51,9 @@ impl View<'_> {
         let (length, offsets) = self.runs(buffer.len());
         let mut runs = offsets.zip(buffer.chunks_exact(length));
         match self.storage {
-            Storage::File(file, start) => runs.try_for_each(|(offset, run)| file.write(start + offset as usize, run)),
+            Storage::File(file, start) => {
+                runs.try_for_each(|(offset, run)| file.write(start.wrapping_add_signed(offset), run))
+            }
             _ => {
                 let start = self.address();
                 // SAFETY: each run is cells of this view, and the caller promises the right to write them.

@@ -91,12 +91,22 @@ impl<'a> View<'a> {
         let bytes = cells * self.dtype.size() as isize;
         let storage = match self.storage {
             Storage::Pageable(address) => Storage::Pageable(address.wrapping_add_signed(bytes)),
-            // Only an `ndarray` view can run backwards.
+            // Only a view of an array or a file can run backwards.
             Storage::Pinned(address) => Storage::Pinned(address.plus(bytes as usize)),
-            Storage::File(file, offset) => Storage::File(file, offset + bytes as usize),
+            Storage::File(file, offset) => Storage::File(file, offset.wrapping_add_signed(bytes)),
             Storage::Unwritten => Storage::Unwritten,
         };
         Self { storage, shape: rect.shape(), ..self }
+    }
+
+    /// So many rows of a file, from `first` on and `step` apart.
+    pub(crate) fn stepped_rows(self, first: usize, count: usize, step: isize) -> Self {
+        let inside = |row: isize| (0..self.shape.0 as isize).contains(&row);
+        assert!(matches!(self.storage, Storage::File(..)));
+        assert!(count == 0 || (inside(first as isize) && inside(first as isize + (count as isize - 1) * step)));
+        let start = self.part(Rect { top: if count == 0 { 0 } else { first }, left: 0, rows: 0, cols: self.shape.1 });
+        let step = if count > 1 { step } else { 1 };
+        Self { shape: (count, self.shape.1), strides: (self.strides.0 * step, self.strides.1), ..start }
     }
 
     pub(crate) fn transposed_if(self, flip: bool) -> Self {

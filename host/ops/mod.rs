@@ -1,70 +1,131 @@
 //! The operations. Each checks its shapes, chooses tiles, names kernels, and knows how to check its result.
 
+mod checks;
+mod elementwise;
+mod feed;
+mod gram;
+mod map;
 mod matmul;
+mod operands;
 mod random;
+mod reduce;
 mod sample;
 #[cfg(test)]
 mod tests;
 mod tiling;
 mod transpose;
 
-pub use matmul::product_of;
+pub use gram::check_centering;
+pub use map::{Operator, broadcast_shape};
+pub use matmul::product_shape;
+pub use reduce::{Per, Statistic};
+pub use sample::{integers, values};
 
-use crate::matrix::{Storage, View, ViewMut};
-use crate::plan::{Machine, Operand, Place, Plan};
-use crate::{DType, Error, ErrorKind, Result, Verification};
+use crate::matrix::{Input, View, ViewMut};
+use crate::plan::{Machine, Plan};
+use crate::{DType, Result, Verification};
+use elementwise::Elementwise;
+use feed::Feed;
+use kernels::numbers::convert::CONVERT;
+use operands::{Operands, Typed};
 
-#[derive(Clone, Copy)]
 pub enum Operation<'a> {
-    Transpose(View<'a>),
-    Matmul(View<'a>, View<'a>),
-    Random { seed: u64 },
+    /// A transpose is a copy of the transposed view.
+    Copy(Input<'a>),
+    Map(Operator, View<'a>, View<'a>),
+    Matmul(Box<[Input<'a>; 2]>),
+    Gram {
+        a: Input<'a>,
+        centers: bool,
+    },
+    /// With an output for each statistic. The others have one.
+    Reduce(View<'a>, Per, Vec<Statistic>),
+    Random {
+        seed: u64,
+    },
 }
 
 /// An operation, planned for its operands.
 pub struct Job<'a> {
     pub plan: Box<dyn Plan>,
-    /// As they are stored, with the output last.
-    pub operands: Vec<View<'a>>,
+    pub operands: Operands<'a>,
     check: Box<dyn Fn() -> Result<Verification> + 'a>,
 }
 
 impl<'a> Job<'a> {
     /// `device` tells which pinned operands the device can reach.
-    pub fn new(operation: Operation<'a>, output: ViewMut<'a>, machine: &Machine, device: usize) -> Result<Self> {
-        let output = output.into_view();
-        let describe = |view: &View| as_operand(view, device);
-        let (stored_output, output_flipped) = output.as_stored();
+    pub fn new(operation: Operation<'a>, outputs: Vec<ViewMut<'a>>, machine: &Machine, device: usize) -> Result<Self> {
+        let outputs: Vec<View> = outputs.into_iter().map(ViewMut::into_view).collect();
+        let (output, mut operands) = (outputs[0], Operands::new(device));
+        // Kernels write along the stored rows. If those are the result's columns, the whole job is transposed.
+        let (stored_output, flip) = output.as_stored();
 
         Ok(match operation {
-            Operation::Transpose(input) => {
-                check_output(output, (input.dtype(), input.t().shape()))?;
-                let (stored, flipped) = input.as_stored();
-                let operands = [stored, stored_output];
-                let plan =
-                    transpose::Transpose::new(machine, operands.each_ref().map(describe), flipped == output_flipped)?;
-                Self::of(plan, &operands, move || transpose::verify(input, output))
+            Operation::Copy(input) if input.views().count() == 1 && input.cells.dtype() == output.dtype() => {
+                checks::output(output, input.cells.shape(), Some(output.dtype()))?;
+                let ports = [operands.input(input.cells.transposed_if(flip)), operands.output(stored_output)];
+                let plan = transpose::Transpose::new(machine, &operands.described, ports)?;
+                Self::of(plan, operands, move || transpose::verify(input.cells, output))
             }
-            Operation::Matmul(a, b) => {
-                check_output(output, product_of(a, b)?)?;
+            Operation::Copy(input) => {
+                checks::input(input)?;
+                checks::output(output, input.cells.shape(), None)?;
+                let mut ports: Vec<_> = input.transposed_if(flip).views().map(|view| operands.input(view)).collect();
+                ports.push(operands.output(stored_output));
+                let given = [input.shift.is_some(), input.scale.is_some()];
+                let plan =
+                    Elementwise::new(machine, &operands.described, ports, &CONVERT[0], move |tiles: &[Typed], to| {
+                        let mut vectors = tiles[1..].iter().copied();
+                        feed::convert(tiles[0], given.map(|is_given| if is_given { vectors.next() } else { None }), to)
+                    })?;
+                Self::of(plan, operands, move || {
+                    elementwise::verify(output, |patch| sample::input_values(&input, patch))
+                })
+            }
+            Operation::Map(operator, a, b) => {
+                checks::real([a, b])?;
+                checks::output(output, broadcast_shape(a, b)?, None)?;
+                let [left, right] = [a, b].map(|view| operands.input(view.transposed_if(flip)));
+                let ports = [left, right, operands.output(stored_output)];
+                let plan = map::plan(machine, &operands.described, operator, ports)?;
+                Self::of(plan, operands, move || map::verify(operator, a, b, output))
+            }
+            Operation::Matmul(factors) => {
+                let [a, b] = *factors;
+                factors.into_iter().try_for_each(checks::input)?;
+                checks::output(output, product_shape(a.cells, b.cells)?, None)?;
                 // The kernels want the depth down the rows of both factors, and Cᵀ = BᵀAᵀ.
-                let factors = if output_flipped { [b, a.t()] } else { [a.t(), b] };
-                let [(left, turn_left), (right, turn_right)] = factors.map(View::as_stored);
-                let operands = [left, right, stored_output];
-                let plan = matmul::Matmul::new(machine, operands.each_ref().map(describe), [turn_left, turn_right])?;
-                let roundings = plan.roundings();
-                Self::of(plan, &operands, move || matmul::verify(a, b, output, roundings))
+                let feeds = if flip { [b, a.t()] } else { [a.t(), b] }.map(|factor| Feed::new(&mut operands, factor));
+                let port = operands.output(stored_output);
+                let plan = matmul::Matmul::new(machine, &operands.described, feeds, port)?;
+                let rounding = (plan.roundings(), arithmetic(&[a, b], output));
+                Self::of(plan, operands, move || matmul::verify([a.t(), b], false, output, rounding))
+            }
+            Operation::Gram { a, centers } => {
+                let a = gram::check(a, centers, output)?;
+                let (feed, port) = (Feed::new(&mut operands, a), operands.output(stored_output));
+                let plan = gram::Gram::new(machine, &operands.described, feed, port, centers)?;
+                let rounding = (plan.roundings(), arithmetic(&[a], output));
+                Self::of(plan, operands, move || matmul::verify([a, a], centers, output, rounding))
+            }
+            Operation::Reduce(input, per, statistics) => {
+                let (columns, rows) = reduce::check(input, per, &statistics, &outputs)?;
+                let port = operands.input(columns);
+                let results =
+                    statistics.iter().zip(&rows).map(|(&statistic, &row)| (statistic, operands.output(row))).collect();
+                let plan = reduce::Reduce::new(machine, &operands.described, port, per == Per::Matrix, results)?;
+                Self::of(plan, operands, move || reduce::verify(columns, per == Per::Matrix, &statistics, &rows))
             }
             Operation::Random { seed } => {
-                let plan =
-                    random::Random::new(machine, describe(&stored_output), output.dtype(), seed, output_flipped)?;
-                Self::of(plan, &[stored_output], move || random::verify(seed, output))
+                let port = operands.output(stored_output);
+                let plan = random::Random::new(machine, operands.described[0], port, seed, flip)?;
+                Self::of(plan, operands, move || random::verify(seed, output))
             }
         })
     }
 
-    fn of(plan: impl Plan + 'static, operands: &[View<'a>], check: impl Fn() -> Result<Verification> + 'a) -> Self {
-        Self { plan: Box::new(plan), operands: operands.into(), check: Box::new(check) }
+    fn of(plan: impl Plan + 'static, operands: Operands<'a>, check: impl Fn() -> Result<Verification> + 'a) -> Self {
+        Self { plan: Box::new(plan), operands, check: Box::new(check) }
     }
 
     /// After the job has run: recomputes sampled entries on the CPU.
@@ -73,20 +134,6 @@ impl<'a> Job<'a> {
     }
 }
 
-fn check_output(output: View, (dtype, (rows, cols)): (DType, (usize, usize))) -> Result<()> {
-    if (output.dtype(), output.shape()) == (dtype, (rows, cols)) {
-        return Ok(());
-    }
-    let kind = if output.dtype() == dtype { ErrorKind::Shape } else { ErrorKind::Input };
-    let found = format!("{} of {}", output.describe("the output"), output.dtype());
-    Err(Error::new(kind, format!("the result is {rows} x {cols} of {dtype}, and cannot be stored in {found}")))
-}
-
-fn as_operand(stored: &View, device: usize) -> Operand {
-    let place = match stored.storage {
-        Storage::Pinned(address) if address.device == device => Place::Pinned,
-        Storage::Pinned(_) | Storage::Pageable(_) => Place::Pageable,
-        Storage::File(..) | Storage::Unwritten => Place::File,
-    };
-    Operand { place, shape: stored.shape(), pitch: stored.strides.0.unsigned_abs(), width: stored.dtype().size() }
+fn arithmetic(factors: &[Input], output: View) -> DType {
+    DType::arithmetic(factors.iter().flat_map(|factor| factor.views()).chain([output]).map(|view| view.dtype()))
 }

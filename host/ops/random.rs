@@ -1,6 +1,6 @@
 //! A matrix of standard normal numbers, made on the device tile by tile.
 
-use super::{sample, tiling::Tiling};
+use super::{operands::Port, sample, tiling::Tiling};
 use crate::plan::{Argument, Emit, Link, Machine, Operand, Outline, Plan, Step};
 use crate::{DType, Error, ErrorKind, Result, Verification, View};
 use kernels::random::normal::{RANDOM_NORMAL, normal};
@@ -20,13 +20,14 @@ pub struct Random {
 }
 
 impl Random {
-    pub fn new(machine: &Machine, output: Operand, dtype: DType, seed: u64, stored_by_columns: bool) -> Result<Self> {
+    pub fn new(machine: &Machine, output: Operand, port: Port, seed: u64, stored_by_columns: bool) -> Result<Self> {
+        let dtype = port.dtype;
         if !matches!(dtype, DType::F32 | DType::F64) {
             return Err(Error::new(ErrorKind::Input, format!("random numbers are f32 or f64, not {dtype}")));
         }
         Ok(Self {
             machine: machine.clone(),
-            tiling: Tiling::new(machine, &[output], &[false])?,
+            tiling: Tiling::new(machine, &[output], &[port])?,
             kernel: machine.kernel(&RANDOM_NORMAL, output.width),
             seed,
             numbering: if stored_by_columns { (1, output.shape.0) } else { (output.shape.1, 1) },
@@ -44,7 +45,7 @@ impl Plan for Random {
         let (mut slots, (down, along)) = (self.tiling.slots[0], self.numbering);
         self.tiling.tiles().try_for_each(|tile| {
             let numbers = [self.seed, (tile.top * down + tile.left * along) as u64, down as u64, along as u64];
-            link.produce(tile, &mut slots, |output| {
+            link.produce(0, tile, &mut slots, |output| {
                 let arguments = [Argument::Writes(output)].into_iter().chain(numbers.map(Argument::Number));
                 Step::launch(self.kernel, tile.shape(), 1, arguments.collect())
             })
@@ -56,6 +57,6 @@ pub fn verify(seed: u64, output: View) -> Result<Verification> {
     let rounded = |value: f64| if output.dtype() == DType::F32 { f64::from(value as f32) } else { value };
     sample::check_patches(output.shape(), 0.0, |patch| {
         let expected = patch.positions().map(|(row, col)| rounded(normal(seed, (row * output.shape().1 + col) as u64)));
-        Ok(sample::floats(output.part(patch))?.into_iter().zip(expected).map(|(a, b)| (a - b).abs()).collect())
+        Ok(sample::values(output.part(patch))?.into_iter().zip(expected).map(|(a, b)| (a - b).abs()).collect())
     })
 }

@@ -1,7 +1,7 @@
-//! Which entries `--verify` looks at.
+//! Which entries `--verify` looks at, and how the CPU reads and adds them. It shares no code with the kernels.
 
 use crate::matrix::Rect;
-use crate::{DType, Error, ErrorKind, Result, Verification, View};
+use crate::{DType, Error, ErrorKind, Input, Result, Verification, View};
 use rayon::prelude::*;
 
 /// Adjacent entries share the reads of their rows and columns, which in a file are the cost.
@@ -50,10 +50,116 @@ fn patches((rows, cols): (usize, usize)) -> Vec<Rect> {
         .collect()
 }
 
-/// The cells of an f32 or f64 matrix, row by row.
-pub fn floats(view: View) -> Result<Vec<f64>> {
-    match view.dtype() {
-        DType::F32 => Ok(view.to_vec::<f32>()?.into_iter().map(f64::from).collect()),
-        _ => view.to_vec(),
+/// The cells' bits, row by row.
+pub fn bits(view: View) -> Result<Vec<u128>> {
+    fn read<T: bytemuck::Pod + Into<u128>>(view: View) -> Result<Vec<u128>> {
+        Ok(view.to_vec_of_same_size::<T>()?.into_iter().map(Into::into).collect())
     }
+    [read::<u8>, read::<u16>, read::<u32>, read::<u64>, read::<u128>][view.dtype().size().ilog2() as usize](view)
+}
+
+/// The cells of a matrix of integers or booleans, row by row.
+pub fn integers(view: View) -> Result<Vec<i128>> {
+    let unused = 128 - 8 * view.dtype().size();
+    let integer = |bits: u128| match view.dtype() {
+        DType::Bool => (bits != 0).into(),
+        dtype if dtype.is_unsigned() => bits as i128,
+        _ => (bits << unused) as i128 >> unused,
+    };
+    Ok(bits(view)?.into_iter().map(integer).collect())
+}
+
+/// The cells' values, row by row.
+pub fn values(view: View) -> Result<Vec<f64>> {
+    fn read<T: crate::Element + Into<f64>>(view: View) -> Result<Vec<f64>> {
+        Ok(view.to_vec::<T>()?.into_iter().map(Into::into).collect())
+    }
+    match view.dtype() {
+        DType::F64 => view.to_vec(),
+        DType::F32 => read::<f32>(view),
+        DType::F16 => read::<half::f16>(view),
+        DType::BF16 => read::<half::bf16>(view),
+        _ => Ok(integers(view)?.into_iter().map(|integer| integer as f64).collect()),
+    }
+}
+
+/// The values of a part of a matrix, whose axes of length 1 are broadcast.
+pub fn broadcast_values(view: View, part: Rect) -> Result<Vec<f64>> {
+    let own = part.broadcast_from(view.shape());
+    let cells = values(view.part(own))?;
+    Ok(Rect::whole(part.shape())
+        .positions()
+        .map(|(row, col)| cells[row % own.rows * own.cols + col % own.cols])
+        .collect())
+}
+
+/// The values of a part of an input, shifted and scaled.
+pub fn input_values(input: &Input, part: Rect) -> Result<Vec<f64>> {
+    let mut cells = values(input.cells.part(part))?;
+    if let Some(shift) = input.shift {
+        cells.iter_mut().zip(broadcast_values(shift, part)?).for_each(|(cell, shift)| *cell -= shift);
+    }
+    if let Some(scale) = input.scale {
+        cells.iter_mut().zip(broadcast_values(scale, part)?).for_each(|(cell, scale)| *cell /= scale);
+    }
+    Ok(cells)
+}
+
+/// What a float type can hold.
+#[derive(Clone, Copy)]
+pub struct Precision {
+    /// The most that one rounding changes a number by, as a share of it.
+    pub rounding: f64,
+    /// Below this, a rounding is no longer relative.
+    pub tiniest: f64,
+    pub largest: f64,
+}
+
+impl Precision {
+    pub fn of(dtype: DType) -> Self {
+        use half::{bf16, f16};
+        let [epsilon, tiniest, largest] = match dtype {
+            DType::F32 => [f32::EPSILON, f32::MIN_POSITIVE, f32::MAX].map(f64::from),
+            DType::F16 => [f16::EPSILON, f16::MIN_POSITIVE, f16::MAX].map(f64::from),
+            DType::BF16 => [bf16::EPSILON, bf16::MIN_POSITIVE, bf16::MAX].map(f64::from),
+            _ => [f64::EPSILON, f64::MIN_POSITIVE, f64::MAX],
+        };
+        Self { rounding: epsilon / 2.0, tiniest, largest }
+    }
+
+    /// How far a stored result is off, as a share of `magnitude`. One that is too large to store must be infinite.
+    pub fn error(self, found: f64, expected: f64, magnitude: f64) -> f64 {
+        let overflowed = found.is_infinite() && found.signum() * expected > self.largest;
+        match overflowed || found == expected || (found.is_nan() && expected.is_nan()) {
+            true => 0.0,
+            false => (found - expected).abs() / (magnitude + self.tiniest),
+        }
+    }
+}
+
+/// A sum that keeps what each addition rounds away, as Neumaier's does.
+#[derive(Clone, Copy, Default)]
+pub struct Sum {
+    rounded: f64,
+    lost: f64,
+    /// Of the terms, added up.
+    pub magnitude: f64,
+}
+
+impl Sum {
+    pub fn add(&mut self, term: f64) {
+        let (large, small) = if self.rounded.abs() >= term.abs() { (self.rounded, term) } else { (term, self.rounded) };
+        self.rounded = large + small;
+        self.lost += (large - self.rounded) + small;
+        self.magnitude += term.abs();
+    }
+
+    pub fn total(self) -> f64 {
+        self.rounded + if self.rounded.is_finite() { self.lost } else { 0.0 }
+    }
+}
+
+/// Some columns of a matrix, in pieces that are short enough to read at once.
+pub fn column_pieces(columns: Rect) -> impl Iterator<Item = Rect> {
+    columns.tiles((1 << 14, columns.cols)).map(move |piece| columns.place(piece))
 }

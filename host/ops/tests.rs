@@ -1,9 +1,9 @@
 //! Tests of the plans themselves, which need no matrices and so can be of any size.
 
-use super::{Operation, matmul::Matmul, transpose::Transpose};
+use super::{Feed, Operation, gram::Gram, matmul::Matmul, operands::Port, reduce::Reduce, transpose::Transpose};
 use crate::plan::{After, Machine, Operand, Place, Plan, Reachable, Step, Waits, hazards};
 use crate::settings::Overrides;
-use crate::{DeviceChoice, Engine, ErrorKind, Lane, View};
+use crate::{DType, DeviceChoice, Engine, ErrorKind, Lane, Operator, Statistic, View};
 use simt::launch::Arch;
 
 fn h100(device_budget: usize) -> Machine {
@@ -22,17 +22,55 @@ fn h100(device_budget: usize) -> Machine {
     }
 }
 
-fn operand(place: Place, shape: (usize, usize)) -> Operand {
-    Operand { place, shape, pitch: shape.1, width: 4 }
+/// Describes f32 matrices that need not exist.
+#[derive(Default)]
+struct Described(Vec<Operand>);
+
+impl Described {
+    /// `shape` is as the operation sees it.
+    fn port(&mut self, place: Place, shape: (usize, usize), turned: bool, is_output: bool) -> Port {
+        let stored = if turned { (shape.1, shape.0) } else { shape };
+        self.0.push(Operand { place, shape: stored, pitch: stored.1, width: 4, is_output });
+        Port { operand: self.0.len() - 1, dtype: DType::F32, shape, turned }
+    }
+
+    fn feed(&mut self, place: Place, shape: (usize, usize), turned: bool, shifts: bool) -> Feed {
+        let cells = self.port(place, shape, turned, false);
+        Feed { cells, vectors: [shifts.then(|| self.port(place, (1, shape.1), false, false)), None] }
+    }
 }
 
-fn product(machine: &Machine, places: [Place; 3], [m, k, n]: [usize; 3]) -> Matmul {
-    let operands = [operand(places[0], (m, k)), operand(places[1], (k, n)), operand(places[2], (m, n))];
-    Matmul::new(machine, operands, [true, false]).unwrap()
+fn product(machine: &Machine, places: [Place; 3], [m, k, n]: [usize; 3], shifts: bool) -> Matmul {
+    let mut all = Described::default();
+    let factors = [all.feed(places[0], (k, m), true, shifts), all.feed(places[1], (k, n), false, false)];
+    let output = all.port(places[2], (m, n), false, true);
+    Matmul::new(machine, &all.0, factors, output).unwrap()
 }
 
 fn transpose(machine: &Machine, places: [Place; 2], (rows, cols): (usize, usize)) -> Transpose {
-    Transpose::new(machine, [operand(places[0], (rows, cols)), operand(places[1], (cols, rows))], true).unwrap()
+    let mut all = Described::default();
+    let ports = [all.port(places[0], (cols, rows), true, false), all.port(places[1], (cols, rows), false, true)];
+    Transpose::new(machine, &all.0, ports).unwrap()
+}
+
+fn map_with_a_row(machine: &Machine, places: [Place; 3], shape: (usize, usize)) -> impl Plan {
+    let mut all = Described::default();
+    let ports = [(0, shape), (1, (1, shape.1)), (2, shape)].map(|(i, shape)| all.port(places[i], shape, false, i == 2));
+    super::map::plan(machine, &all.0, Operator::Add, ports).unwrap()
+}
+
+fn reduction(machine: &Machine, places: [Place; 3], shape: (usize, usize), turned: bool, is_whole: bool) -> Reduce {
+    let (mut all, row) = (Described::default(), (1, if is_whole { 1 } else { shape.1 }));
+    let input = all.port(places[0], shape, turned, false);
+    let outputs = places[1..].iter().map(|&place| (Statistic::Var, all.port(place, row, false, true))).collect();
+    Reduce::new(machine, &all.0, input, is_whole, outputs).unwrap()
+}
+
+fn gram(machine: &Machine, places: [Place; 2], shape: (usize, usize), centers: bool) -> Gram {
+    let mut all = Described::default();
+    let (feed, output) =
+        (all.feed(places[0], shape, false, !centers), all.port(places[1], (shape.1, shape.1), false, true));
+    Gram::new(machine, &all.0, feed, output, centers).unwrap()
 }
 
 /// The steps with their waits, after checking them against the outline, the budgets and the driver's limits.
@@ -72,15 +110,20 @@ fn checked_steps(plan: &dyn Plan, machine: &Machine) -> Vec<(Step, After)> {
 #[test]
 fn derived_waits_leave_no_hazard() {
     let mut random = fastrand::Rng::with_seed(1);
-    for case in 0..120 {
+    for case in 0..240 {
         let (pinned_budget, zero_copy) = (4096 << random.usize(5..10), random.u8(..4) == 0);
         let machine = Machine { pinned_budget, zero_copy, ..h100(4096 << random.usize(5..10)) };
         let places = [(); 3].map(|()| [Place::Pinned, Place::Pageable, Place::File][random.usize(..3)]);
         let sizes = [(); 3].map(|()| random.usize(1..500));
-        let steps = match case % 3 {
-            0 => checked_steps(&transpose(&machine, [places[0], places[1]], (sizes[0], sizes[1])), &machine),
-            _ => checked_steps(&product(&machine, places, sizes), &machine),
+        let (two, shape) = ([places[0], places[1]], (sizes[0], sizes[1]));
+        let plan: &dyn Plan = match case % 6 {
+            0 => &transpose(&machine, two, shape),
+            1 => &map_with_a_row(&machine, places, shape),
+            2 => &reduction(&machine, places, shape, random.bool(), random.bool()),
+            3 => &gram(&machine, two, (shape.0, shape.1 / 2), random.bool()),
+            _ => &product(&machine, places, sizes, random.bool()),
         };
+        let steps = checked_steps(plan, &machine);
         assert_eq!(hazards::find(&steps), None, "case {case}");
     }
 }
@@ -90,11 +133,16 @@ fn matrices_far_beyond_32_bits_are_planned_within_their_budgets() {
     for (place, budget) in [(Place::File, 70 << 30), (Place::Pinned, 1 << 30)] {
         let machine = h100(budget);
         for sizes in [[22_000_000, 1024, 64], [65_537, 1, 65_536], [3, 5_000_000_000, 2], [32_768; 3]] {
-            let steps = checked_steps(&product(&machine, [place; 3], sizes), &machine);
+            let steps = checked_steps(&product(&machine, [place; 3], sizes, false), &machine);
             assert!(steps.len() < 200_000, "{sizes:?} takes {} steps", steps.len());
         }
         for shape in [(2, 5_000_000_000), (2_097_121, 2), (100_000, 100_000)] {
             checked_steps(&transpose(&machine, [place; 2], shape), &machine);
+            checked_steps(&map_with_a_row(&machine, [place; 3], shape), &machine);
+            checked_steps(&reduction(&machine, [place; 3], shape, false, false), &machine);
+        }
+        for shape in [(22_000_000, 1024), (5_000_000_000, 2), (1000, 100_000)] {
+            checked_steps(&gram(&machine, [place; 2], shape, true), &machine);
         }
     }
 }
@@ -130,7 +178,7 @@ fn survives_without(missing: Option<(Lane, Lane)>, seed: u64) -> bool {
         }
         after
     };
-    let prepared = engine.prepare(Operation::Transpose(input.view()), output.view_mut()).unwrap();
+    let prepared = engine.prepare(Operation::Copy(input.view().t().into()), vec![output.view_mut()]).unwrap();
     // SAFETY: both operands are pinned, so no host thread takes part, and the emulator runs one command at a time.
     unsafe { engine.run_with_waits(prepared, &|_| {}, derive) }.unwrap();
     output.as_slice().iter().zip(0..).all(|(&cell, i)| cell == i % 96 * 96 + i / 96)
@@ -150,7 +198,9 @@ fn verification_fails_on_one_wrong_entry() {
     let (a, mut c) = ([0.5f32, 1.5, -2.0, 3.0], [-2.75f32, 5.25, -7.0, 6.0]);
     let verdict = |c: &[f32]| {
         let (a, c) = (View::new(&a, 2, 2).unwrap(), View::new(c, 2, 2).unwrap());
-        super::matmul::verify(a, a, c, 2).map(|check| check.entries).map_err(|error| error.kind())
+        super::matmul::verify([a.t().into(), a.into()], false, c, (2, DType::F32))
+            .map(|check| check.entries)
+            .map_err(|error| error.kind())
     };
     assert_eq!(verdict(&c), Ok(4));
     for wrong in [6.0001, f32::NAN, f32::INFINITY] {
@@ -158,6 +208,10 @@ fn verification_fails_on_one_wrong_entry() {
         assert_eq!(verdict(&c), Err(ErrorKind::Verification), "{wrong}");
     }
     let a = View::new(&a, 2, 2).unwrap();
-    assert!(super::transpose::verify(a, a.t()).is_ok() && super::transpose::verify(a, a).is_err());
+    assert!(super::transpose::verify(a, a).is_ok() && super::transpose::verify(a, a.t()).is_err());
+    assert!(super::map::verify(Operator::Mul, a, a, a).is_err());
+    let max =
+        |found: f32| super::reduce::verify(a, true, &[Statistic::Max], &[View::new(&[found], 1, 1).unwrap()]).is_ok();
+    assert!(max(3.0) && !max(3.001) && !max(f32::NAN));
     assert!(super::random::verify(0, a).is_err());
 }

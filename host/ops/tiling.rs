@@ -1,5 +1,6 @@
 //! Chooses tiles for an operation that makes each tile of its output from one tile of each input.
 
+use super::operands::Port;
 use crate::Result;
 use crate::matrix::Rect;
 use crate::plan::{Layout, Machine, Operand, Outline, PerLane, Ring, SLOT_ALIGNMENT, Slots};
@@ -25,12 +26,17 @@ pub fn cells_covered(kernel: &Kernel, shape: (usize, usize)) -> f64 {
     (kernel.blocks_to_cover(shape) * kernel.tile.0 * kernel.tile.1) as f64
 }
 
+/// The size of tile that suits a matrix of so many cells of this width, whatever the budget.
+pub fn useful_cells(cells: usize, width: usize) -> usize {
+    (cells / FEWEST_TILES).clamp(SMALLEST_USEFUL_BYTES / width, LARGEST_USEFUL_BYTES / width)
+}
+
 pub struct Tiling {
     /// Of the output's tiles.
     shape: (usize, usize),
     pub operands: Vec<Operand>,
-    /// For each operand, whether its tiles are the output's, transposed.
-    turned: Vec<bool>,
+    /// For each operand, how its tiles follow the output's.
+    ports: Vec<Port>,
     pub ring: Ring,
     /// For each operand.
     pub slots: Vec<Slots>,
@@ -38,29 +44,31 @@ pub struct Tiling {
 }
 
 impl Tiling {
-    /// The operands have one width, and the output is the last.
-    pub fn new(machine: &Machine, operands: &[Operand], turned: &[bool]) -> Result<Self> {
-        let output = *operands.last().expect("there is an output");
+    /// There is a port for each operand. The last is the output, which is not turned.
+    pub fn new(machine: &Machine, operands: &[Operand], ports: &[Port]) -> Result<Self> {
+        let (output, widths) = (operands[operands.len() - 1], operands.iter().map(|operand| operand.width));
         let ring = Ring::for_operands(machine, operands)?;
-        let useful = (output.bytes() / FEWEST_TILES).clamp(SMALLEST_USEFUL_BYTES, LARGEST_USEFUL_BYTES) / output.width;
+        let useful = useful_cells(Rect::whole(output.shape).cells(), widths.clone().fold(1, usize::max));
         let slot_count = if machine.zero_copy || output.bytes() == 0 { 0 } else { SLOTS_PER_OPERAND };
 
-        let all_slots = slot_count * operands.len();
-        if machine.device_budget < all_slots * SLOT_ALIGNMENT {
-            return Err(machine.budget_too_small(all_slots * SLOT_ALIGNMENT));
-        }
-        let affordable = match all_slots {
+        let affordable = match slot_count * widths.clone().sum::<usize>() {
             // With no slots on the device, only the ring limits a tile.
             0 => (0..operands.len()).map(|operand| ring.most_cells(operands, operand)).fold(useful, usize::min),
-            _ => machine.device_budget / all_slots / SLOT_ALIGNMENT * SLOT_ALIGNMENT / output.width,
+            bytes_per_cell => {
+                // So many cells are a whole number of alignments in every slot.
+                let unit = SLOT_ALIGNMENT / widths.fold(usize::MAX, usize::min);
+                if machine.device_budget < unit * bytes_per_cell {
+                    return Err(machine.budget_too_small(unit * bytes_per_cell));
+                }
+                machine.device_budget / bytes_per_cell / unit * unit
+            }
         };
-        let (operands, turned) = (operands.to_vec(), turned.to_vec());
-        let mut tiling = Self { shape: (1, 1), operands, turned, ring, slots: Vec::new(), device_bytes: 0 };
+        let (operands, ports) = (operands.to_vec(), ports.to_vec());
+        let mut tiling = Self { shape: (1, 1), operands, ports, ring, slots: Vec::new(), device_bytes: 0 };
         tiling.shape = tiling.cheapest_shape(useful.min(affordable));
 
-        let (mut layout, bytes) = (Layout::default(), tiling.shape.0 * tiling.shape.1 * output.width);
-        let slot_count = slot_count.min(tiling.count(tiling.shape));
-        tiling.slots = tiling.operands.iter().map(|_| layout.slots(slot_count, bytes)).collect();
+        let (mut layout, slot_count) = (Layout::default(), slot_count.min(tiling.count(tiling.shape)));
+        tiling.slots = tiling.ports.iter().map(|port| layout.slots(slot_count, port.bytes_for(tiling.shape))).collect();
         tiling.device_bytes = layout.bytes;
         Ok(tiling)
     }
@@ -74,12 +82,16 @@ impl Tiling {
     pub fn outline(&self, kernel: &'static Kernel, emulated_seconds_per_cell: f64) -> Outline {
         let ((rows, cols), tiles, output) = (self.shape, self.count(self.shape), self.output());
         let cells = tiles as f64 * cells_covered(kernel, self.shape);
+        // A broadcast input comes again with every tile.
+        let (down, across) = (output.shape.0.div_ceil(rows), output.shape.1.div_ceil(cols));
+        let length = |own: usize, tiles: usize| if own == 1 { tiles } else { own };
+        let uploaded = |port: &Port| length(port.shape.0, down) * length(port.shape.1, across) * port.dtype.size();
         Outline {
             tiles,
             summary: format!("tiles of {rows} x {cols}"),
             device_bytes: self.device_bytes,
             ring_bytes: self.ring.bytes,
-            bytes_uploaded: output.bytes() * (self.operands.len() - 1),
+            bytes_uploaded: self.ports[..self.ports.len() - 1].iter().map(uploaded).sum(),
             bytes_downloaded: output.bytes(),
             kernels: vec![kernel],
             bottleneck: self.seconds(self.shape).busiest(),
@@ -119,9 +131,9 @@ impl Tiling {
     fn seconds(&self, shape: (usize, usize)) -> PerLane<f64> {
         let mut seconds = PerLane::default();
         let tiles = Rect::whole(self.output().shape).cells() as f64 / Rect::whole(shape).cells() as f64;
-        for (number, (operand, &turned)) in self.operands.iter().zip(&self.turned).enumerate() {
-            let (part, from_device) = (Rect::whole(shape).transposed_if(turned), number == self.operands.len() - 1);
-            seconds[operand.slowest_lane(from_device)] += tiles * operand.seconds_to_move(part.shape(), from_device);
+        for (operand, port) in self.operands.iter().zip(&self.ports) {
+            let each = operand.seconds_to_move(port.stored(Rect::whole(shape)).shape(), operand.is_output);
+            seconds[operand.slowest_lane(operand.is_output)] += tiles * each;
         }
         seconds
     }

@@ -33,42 +33,46 @@ impl<'a> Link<'a> {
             return Ok(self.pinned_input(operand, part)?.reachable());
         }
         let slot = Tile::dense(OnDevice, slots.rotate(), part.shape(), self.operands[operand].width);
-        for piece in part.pieces(self.cells_per_copy(operand, part)) {
-            let from = self.pinned_input(operand, part.place(piece))?;
-            self.emit(Step::Upload { from, to: slot.part(piece) })?;
-        }
-        Ok(slot.reachable())
+        self.load(operand, part, slot).map(|()| slot.reachable())
     }
 
-    /// Has `launch` write a part of the output, and takes it home. The limit is that of [`Self::fetch`].
+    /// Brings a part of an input to device memory, on either route.
+    pub fn load(&mut self, operand: usize, part: Rect, tile: Tile<OnDevice>) -> Result<()> {
+        part.pieces(self.cells_per_copy(operand, part)).try_for_each(|piece| {
+            let (from, to) = (self.pinned_input(operand, part.place(piece))?, tile.part(piece));
+            self.emit(match self.machine.zero_copy {
+                true => Step::map(self.machine.mover(false, tile.width), from.reachable(), to.reachable()),
+                false => Step::Upload { from, to },
+            })
+        })
+    }
+
+    /// Has `launch` write a part of an output, and takes it home. The limit is that of [`Self::fetch`].
     pub fn produce(
         &mut self,
+        operand: usize,
         part: Rect,
         slots: &mut Slots,
         launch: impl FnOnce(Tile<Reachable>) -> Step,
     ) -> Result<()> {
         if self.machine.zero_copy {
-            return self.through_pinned(part, |to| launch(to.reachable()));
+            return self.through_pinned(operand, part, |to| launch(to.reachable()));
         }
-        let slot = Tile::dense(OnDevice, slots.rotate(), part.shape(), self.operands[self.output()].width);
+        let slot = Tile::dense(OnDevice, slots.rotate(), part.shape(), self.operands[operand].width);
         self.emit(launch(slot.reachable()))?;
-        self.store(slot, part)
+        self.store(slot, operand, part)
     }
 
-    /// Takes a finished tile from device memory to its part of the output.
-    pub fn store(&mut self, tile: Tile<OnDevice>, part: Rect) -> Result<()> {
+    /// Takes a finished tile from device memory to its part of an output.
+    pub fn store(&mut self, tile: Tile<OnDevice>, operand: usize, part: Rect) -> Result<()> {
         let machine = self.machine;
-        part.pieces(self.cells_per_copy(self.output(), part)).try_for_each(|piece| {
+        part.pieces(self.cells_per_copy(operand, part)).try_for_each(|piece| {
             let from = tile.part(piece);
-            self.through_pinned(part.place(piece), |to| match machine.zero_copy {
+            self.through_pinned(operand, part.place(piece), |to| match machine.zero_copy {
                 true => Step::map(machine.mover(false, tile.width), from.reachable(), to.reachable()),
                 false => Step::Download { from, to },
             })
         })
-    }
-
-    fn output(&self) -> usize {
-        self.operands.len() - 1
     }
 
     fn cells_per_copy(&self, operand: usize, part: Rect) -> usize {
@@ -89,8 +93,7 @@ impl<'a> Link<'a> {
         Ok(to)
     }
 
-    fn through_pinned(&mut self, part: Rect, fill: impl FnOnce(Tile<Pinned>) -> Step) -> Result<()> {
-        let operand = self.output();
+    fn through_pinned(&mut self, operand: usize, part: Rect, fill: impl FnOnce(Tile<Pinned>) -> Step) -> Result<()> {
         if let Some(tile) = self.in_place(operand, part) {
             return self.emit(fill(tile));
         }
@@ -100,7 +103,7 @@ impl<'a> Link<'a> {
     }
 
     fn in_place(&self, operand: usize, part: Rect) -> Option<Tile<Pinned>> {
-        let Operand { place, shape, pitch, width } = self.operands[operand];
+        let Operand { place, shape, pitch, width, .. } = self.operands[operand];
         (place == Place::Pinned)
             .then(|| Tile { pitch, ..Tile::dense(Pinned::Operand(operand), 0, shape, width) }.part(part))
     }

@@ -1,5 +1,6 @@
 //! What a planner may know about the device, and may use of it.
 
+use super::Operand;
 use crate::{Error, ErrorKind, error::size};
 use kernels::copy::{bulk::COPY_BULK, words::COPY_WORDS};
 use kernels::transpose::{padded::TRANSPOSE_PADDED, swizzled::TRANSPOSE_SWIZZLED};
@@ -58,10 +59,17 @@ impl Machine {
     /// The highest rung that moves a tile of this width here, and turns it or not.
     pub fn mover(&self, turns: bool, width: usize) -> &'static Kernel {
         match (turns, self.zero_copy) {
-            (true, _) => self.find_kernel(&TRANSPOSE_SWIZZLED, width).unwrap_or(self.kernel(&TRANSPOSE_PADDED, width)),
+            (true, _) => {
+                self.find_kernel(&TRANSPOSE_SWIZZLED, width).unwrap_or_else(|| self.kernel(&TRANSPOSE_PADDED, width))
+            }
             (false, false) => self.find_kernel(&COPY_BULK, width).unwrap_or(self.kernel(&COPY_WORDS, width)),
             (false, true) => self.kernel(&HOST_TO_HOST, width),
         }
+    }
+
+    /// The kernels that stand in for the copy engines, on the zero-copy route.
+    pub fn link_kernels(&self, operands: &[Operand]) -> Vec<&'static Kernel> {
+        operands.iter().filter(|_| self.zero_copy).map(|operand| self.mover(false, operand.width)).collect()
     }
 
     pub fn budget_too_small(&self, needed: usize) -> Error {

@@ -29,7 +29,7 @@ use simt::launch::Kernel;
 /// Takes steps as they are produced, so that a plan's memory does not grow with its matrices.
 pub type Emit<'a> = &'a mut dyn FnMut(Step) -> Result<()>;
 
-/// One operation on operands of known shapes. They are numbered from 0, with the output last.
+/// One operation on operands of known shapes. They are numbered from 0.
 pub trait Plan {
     fn outline(&self) -> Outline;
 

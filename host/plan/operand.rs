@@ -18,6 +18,7 @@ pub struct Operand {
     pub pitch: usize,
     /// The bytes of an element.
     pub width: usize,
+    pub is_output: bool,
 }
 
 /// The rates are those of PCIe 5 and a 16-core host. They only rank plans, so a slower machine changes little.

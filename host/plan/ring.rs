@@ -20,13 +20,10 @@ pub struct Ring {
 }
 
 impl Ring {
-    /// A ring for whichever of these operands are not pinned. The last is the output.
+    /// A ring for whichever of these operands are not pinned.
     pub fn for_operands(machine: &Machine, operands: &[Operand]) -> Result<Self> {
-        let staged = |operands: &[Operand]| -> usize {
-            operands.iter().filter(|operand| operand.place != Place::Pinned).map(Operand::bytes).sum()
-        };
-        let (inputs, output) = operands.split_at(operands.len() - 1);
-        let traffic = [staged(inputs), staged(output)];
+        let staged = |outward| operands.iter().filter(move |it| it.place != Place::Pinned && it.is_output == outward);
+        let traffic = [false, true].map(|outward| staged(outward).map(Operand::bytes).sum::<usize>());
         let directions = traffic.iter().filter(|&&bytes| bytes > 0).count().max(1);
         let share = machine.pinned_budget / directions;
         let largest = (share / FEWEST_SLOTS).min(LARGEST_SLOT) / SLOT_ALIGNMENT * SLOT_ALIGNMENT;
@@ -38,16 +35,19 @@ impl Ring {
         }
 
         let mut layout = Layout::default();
-        let [inward, outward] = traffic.map(|bytes| {
+        let [inward, outward] = [false, true].map(|outward| {
+            let bytes = traffic[usize::from(outward)];
             let slot = bytes.next_multiple_of(SLOT_ALIGNMENT).min(largest).max(SLOT_ALIGNMENT);
-            layout.slots((2 * bytes.div_ceil(slot)).min(share / slot).min(MOST_SLOTS), slot)
+            // A zero-copy kernel holds a slot for each of its inputs at once.
+            let wanted = (2 * bytes.div_ceil(slot)).max(staged(outward).filter(|it| it.bytes() > 0).count());
+            layout.slots(wanted.min(share / slot).min(MOST_SLOTS), slot)
         });
         Ok(Self { inward, outward, bytes: layout.bytes })
     }
 
     /// How much of an operand can be in pinned memory in one piece.
     pub fn most_cells(&self, operands: &[Operand], operand: usize) -> usize {
-        let slots = if operand == operands.len() - 1 { self.outward } else { self.inward };
+        let slots = if operands[operand].is_output { self.outward } else { self.inward };
         if operands[operand].place == Place::Pinned { usize::MAX } else { slots.bytes_each / operands[operand].width }
     }
 }

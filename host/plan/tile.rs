@@ -76,6 +76,11 @@ impl<Space: Copy> Tile<Space> {
         self.offset..self.offset + cells * self.width
     }
 
+    /// The same memory, for a kernel that is told the type of the cells at run time.
+    pub fn as_bytes(self) -> Self {
+        Self { cols: self.cols * self.width, pitch: self.pitch * self.width, width: 1, ..self }
+    }
+
     pub fn in_space<Other>(self, space: Other) -> Tile<Other> {
         let Self { offset, rows, cols, pitch, width, .. } = self;
         Tile { space, offset, rows, cols, pitch, width }

@@ -9,6 +9,7 @@ pub struct Addresses<'a> {
     pub device: Option<(DeviceAddress, usize)>,
     pub ring: Option<(PinnedAddress, usize)>,
     pub operands: &'a [View<'a>],
+    pub writes_a_file: bool,
 }
 
 impl Addresses<'_> {
@@ -54,6 +55,8 @@ impl Addresses<'_> {
             Argument::Number(number) => vec![number],
             Argument::Reads(tile) | Argument::Writes(tile) => {
                 let address = match tile.space {
+                    // It stands for an argument that is not given, even in a job with no device memory.
+                    _ if tile.shape() == (0, 0) => 0,
                     Reachable::Device => self.on_device(tile.in_space(OnDevice)).0,
                     Reachable::Mapped(memory) => self.pinned(tile.in_space(memory)).mapped,
                 };

@@ -35,7 +35,7 @@ const NAP: Duration = Duration::from_micros(50);
 /// When this returns, with or without an error, nothing is in flight.
 ///
 /// # Safety
-/// The plan was made for these operands, and `addresses` has the memory that its outline asks for. The last operand
+/// The plan was made for these operands, and `addresses` has the memory that its outline asks for. Each output
 /// is the view of a `ViewMut`. `derive` gives every wait that the plan needs, as [`Waits::before`] does.
 pub unsafe fn run(
     device: &dyn Device,

@@ -47,8 +47,7 @@ impl StagingThreads {
     /// When this returns, every piece has ended or been given up.
     pub fn scope<R>(&self, addresses: &Addresses, work: impl FnOnce(Staging) -> R) -> R {
         let (abandoned, (sender, ended), origin) = (&AtomicBool::new(false), mpsc::channel(), Instant::now());
-        let to_file = addresses.operands.last().is_some_and(is_file);
-        let writers = if to_file { &self.file_writers } else { &self.memory_writers };
+        let writers = if addresses.writes_a_file { &self.file_writers } else { &self.memory_writers };
         self.readers.in_place_scope_fifo(|readers| {
             writers.in_place_scope_fifo(|writers| {
                 let lanes = PerLane::default();

@@ -8,10 +8,13 @@
 #![allow(clippy::needless_range_loop)]
 
 pub mod copy;
+pub mod gram;
+pub mod numbers;
 pub mod probes;
 pub mod product;
 pub mod random;
 pub mod reduction;
+pub mod statistics;
 pub mod transpose;
 pub mod zero_copy;
 

@@ -100,7 +100,7 @@ fn a_shared_tile_coalesces_the_writes_and_padding_removes_its_conflicts() {
 
 #[test]
 fn a_swizzle_has_no_conflicts_in_words_or_in_cells() {
-    let [narrow, wide] = &transpose::swizzled::TRANSPOSE_SWIZZLED;
+    let [narrow, wide, _] = &transpose::swizzled::TRANSPOSE_SWIZZLED;
     let shared_requests = 2 * IN_WORDS.requests;
     assert_eq!(
         counts(narrow),

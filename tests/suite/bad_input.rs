@@ -1,6 +1,6 @@
 //! Bad input gets one clear error and exit status 1, and harms nothing.
 
-use crate::fixtures::{Sandbox, header, npy, save};
+use crate::fixtures::{Sandbox, header, npy};
 use std::fs;
 
 #[test]
@@ -23,7 +23,7 @@ fn files_that_are_not_whole_matrices() {
         (with("<f4", "(2, -3)"), "malformed"),
         (with("<f4", "(2, 3, 4)"), "3 dimensions"),
         (with("<f4", "(4294967296, 4294967296)"), "larger than any file"),
-        (with("<c8", "(2, 3)"), "complex"),
+        (with("<U8", "(2, 3)"), "strings"),
         (with("|O", "(2, 3)"), "Python objects"),
     ] {
         fs::write(sandbox.path("bad.npy"), contents).unwrap();
@@ -41,14 +41,19 @@ fn factors_that_do_not_match() {
     let cause = "cannot multiply a.npy (2 x 3) by a.npy (2 x 3): 3 columns against 2 rows";
     sandbox.refuses("matmul a.npy a.npy -o out.npy", &[cause, "help: for A·Bᵀ, add --transpose-b"]);
     sandbox.refuses("matmul a.npy a.npy --transpose-a --transpose-b -o out.npy", &["for A·Bᵀ, drop --transpose-a"]);
-    save(&sandbox.path("i.npy"), &[3, 1], &[1i32, 2, 3]);
-    sandbox.refuses("matmul a.npy i.npy -o out.npy", &["f64 and i32"]);
 }
 
 #[test]
 fn budgets_that_are_too_small_name_one_that_works() {
     let sandbox = Sandbox::new();
-    for job in ["transpose a.npy", "matmul a.npy a.npy --transpose-b", "random 100x100"] {
+    for job in [
+        "transpose a.npy",
+        "matmul a.npy a.npy --transpose-b",
+        "random 100x100",
+        "reduce sum a.npy",
+        "gram a.npy --center",
+        "map add a.npy 1",
+    ] {
         let line = format!("{job} -o out.npy --device-memory 100");
         sandbox.refuses(&line, &["too small for one tile"]);
         let help = String::from_utf8(sandbox.command(&line).output().unwrap().stderr).unwrap();

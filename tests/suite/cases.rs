@@ -165,7 +165,7 @@ impl Layout {
             }
             (Home::File, Some(_)) => {
                 crate::fixtures::save(&path, &[rows, cols], &initial);
-                Parent::Input(MatrixFile::open(&path).unwrap())
+                Parent::Input(MatrixFile::open_with_bf16(&path).unwrap())
             }
             (Home::File, None) => Parent::Output(OutputFile::create(&path, T::DTYPE, rows, cols).unwrap()),
         };

@@ -19,7 +19,7 @@ pub fn header(descr: &str, fortran_order: &str, shape: &str) -> String {
 }
 
 pub fn save<T: Element + Pod>(path: &Path, shape: &[usize], cells: &[T]) {
-    let descr = format!("<{}{}", &T::DTYPE.to_string()[..1], size_of::<T>());
+    let descr = format!("<{}{}", T::DTYPE.to_string()[..1].replace('b', "V"), size_of::<T>());
     let shape = format!("({})", shape.iter().map(|length| format!("{length},")).collect::<String>());
     fs::write(path, npy(1, &header(&descr, "False", &shape), bytemuck::cast_slice(cells))).unwrap();
 }

@@ -1,24 +1,31 @@
 //! One way to cut a product up, and the device memory that it takes.
 
 use super::kernel::ProductKernel;
+use crate::DType;
+use crate::ops::{
+    feed::{Feed, Vectors},
+    operands::Port,
+};
 use crate::plan::{Layout, Machine, Operand, Slots};
 use simt::{launch::Kernel, shared::WORD_BYTES};
 
 pub struct Problem {
     pub machine: Machine,
-    /// A, B and the result, as they are stored.
-    pub operands: [Operand; 3],
-    /// Whether a factor is stored with the depth along its rows.
-    pub turned: [bool; 2],
+    pub operands: Vec<Operand>,
+    pub factors: [Feed; 2],
+    pub output: Port,
+    /// Of the packed panels and the sums.
+    pub arithmetic: DType,
     /// The result's rows and columns.
     pub length: [usize; 2],
     pub depth: usize,
 }
 
 impl Problem {
-    pub fn new(machine: &Machine, operands: [Operand; 3], turned: [bool; 2]) -> Self {
-        let depth = if turned[0] { operands[0].shape.1 } else { operands[0].shape.0 };
-        Self { machine: machine.clone(), operands, turned, length: operands[2].shape.into(), depth }
+    pub fn new(machine: &Machine, operands: &[Operand], factors: [Feed; 2], output: Port) -> Self {
+        let arithmetic = DType::arithmetic(factors.iter().flat_map(Feed::dtypes).chain([output.dtype]));
+        let (length, depth) = (output.shape.into(), factors[0].cells.shape.0);
+        Self { machine: machine.clone(), operands: operands.into(), factors, output, arithmetic, length, depth }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -26,11 +33,20 @@ impl Problem {
     }
 
     pub fn width(&self) -> usize {
-        self.operands[2].width
+        self.arithmetic.size()
     }
 
-    pub fn packer(&self, side: usize) -> &'static Kernel {
-        self.machine.mover(self.turned[side], self.width())
+    pub fn operand(&self, side: usize) -> &Operand {
+        &self.operands[self.factors[side].cells.operand]
+    }
+
+    pub fn result(&self) -> &Operand {
+        &self.operands[self.output.operand]
+    }
+
+    /// Whether the result is stored in a narrower type than its sums.
+    pub fn narrows(&self) -> bool {
+        self.output.dtype != self.arithmetic
     }
 
     pub fn summer(&self) -> &'static Kernel {
@@ -59,6 +75,9 @@ pub struct Memory {
     /// The slices' partial results, if there are several.
     pub partials: Slots,
     pub blocks: Slots,
+    /// The blocks again, if they go home in a narrower type.
+    pub narrowed: Slots,
+    pub vectors: [Vectors; 2],
     pub bytes: usize,
 }
 
@@ -103,16 +122,19 @@ impl Blocking {
             } else {
                 (counts[side] * panels).saturating_mul(self.uploads(problem, side))
             };
-            layout.slots(slots.min(2), self.depth * self.edge[side] * width)
+            layout.slots(slots.min(2), self.depth * self.edge[side] * problem.operand(side).width)
         });
         let packed = [0, 1].map(|side| {
             let slots = self.packed_slot(problem, side, counts[side] - 1, panels - 1) + 1;
             layout.slots(slots, self.depth * self.pitch(problem, side) * width)
         });
         let partials = layout.slots(usize::from(self.slices > 1), self.slices * block_bytes);
-        let blocks =
-            layout.slots(if problem.machine.zero_copy { 1 } else { (counts[0] * counts[1]).min(2) }, block_bytes);
-        Memory { landing, packed, partials, blocks, bytes: layout.bytes }
+        let leaving = if problem.machine.zero_copy { 1 } else { (counts[0] * counts[1]).min(2) };
+        let blocks = layout.slots(if problem.narrows() { 1 } else { leaving }, block_bytes);
+        let narrowed =
+            layout.slots(if problem.narrows() { leaving } else { 0 }, problem.output.bytes_for(self.edge.into()));
+        let vectors = problem.factors.map(|factor| factor.reserve_vectors(&mut layout));
+        Memory { landing, packed, partials, blocks, narrowed, vectors, bytes: layout.bytes }
     }
 
     pub fn summary(&self, problem: &Problem) -> String {

@@ -35,6 +35,11 @@ impl ProductKernel {
         [large, of(machine.kernel(&shared_tiles::PRODUCT_SHARED_TILES, width), 0.12, 26e-9)]
     }
 
+    /// The same arithmetic, behind another entry.
+    pub fn run_by(self, kernel: &'static Kernel) -> Self {
+        Self { kernel, ..self }
+    }
+
     /// Into how many slices to cut a panel, so that a small block still occupies every multiprocessor.
     pub fn slices(&self, machine: &Machine, edge: [usize; 2], depth: usize) -> usize {
         let room = machine.multiprocessors * self.kernel.resident_blocks;

@@ -13,33 +13,33 @@
 //! A packed panel that will be needed again is kept, if there is room. Index 0 is always A's side, and 1 is B's.
 
 mod blocking;
-mod kernel;
+pub(super) mod kernel;
 mod schedule;
 mod search;
 mod verify;
 
 pub use verify::verify;
 
+use super::feed::Feed;
+use super::operands::Port;
 use super::tiling::{EMULATED_SECONDS_PER_STEP, cells_covered};
 use super::transpose;
 use crate::plan::{Emit, Machine, Operand, Outline, Plan, Ring};
-use crate::{DType, Error, ErrorKind, Result, View};
+use crate::{Error, ErrorKind, Result, View};
 use blocking::{Blocking, Problem};
+use kernels::numbers::convert::CONVERT;
 
-/// The type and the shape of `a · b`, if there is such a product.
-pub fn product_of(a: View, b: View) -> Result<(DType, (usize, usize))> {
-    let refuse =
-        |kind, cause| Error::new(kind, format!("cannot multiply {} by {}: {cause}", a.describe("A"), b.describe("B")));
+/// The shape of `a · b`, if there is such a product.
+pub fn product_shape(a: View, b: View) -> Result<(usize, usize)> {
     let ((m, a_cols), (b_rows, n)) = (a.shape(), b.shape());
     if a_cols != b_rows {
-        return Err(refuse(ErrorKind::Shape, format!("{a_cols} columns against {b_rows} rows")));
+        let factors = format!("{} by {}", a.describe("A"), b.describe("B"));
+        return Err(Error::new(
+            ErrorKind::Shape,
+            format!("cannot multiply {factors}: {a_cols} columns against {b_rows} rows"),
+        ));
     }
-    if a.dtype() != b.dtype() || !matches!(a.dtype(), DType::F32 | DType::F64) {
-        let cause = format!("they hold {} and {}, and must both be f32 or both be f64", a.dtype(), b.dtype());
-        return Err(refuse(ErrorKind::Input, cause).with_help("convert them with NumPy's astype, and save them again"));
-    }
-    crate::matrix::result_bytes(a.dtype(), (m, n))?;
-    Ok((a.dtype(), (m, n)))
+    Ok((m, n))
 }
 
 pub struct Matmul {
@@ -49,17 +49,21 @@ pub struct Matmul {
 }
 
 impl Matmul {
-    /// `turned` says of each factor whether it is stored with the depth along its rows.
-    pub fn new(machine: &Machine, operands: [Operand; 3], turned: [bool; 2]) -> Result<Self> {
-        let ring = Ring::for_operands(machine, &operands)?;
-        let problem = Problem::new(machine, operands, turned);
+    /// Both factors are given with the depth down their rows. The output is not turned.
+    pub fn new(machine: &Machine, operands: &[Operand], factors: [Feed; 2], output: Port) -> Result<Self> {
+        let ring = Ring::for_operands(machine, operands)?;
+        let problem = Problem::new(machine, operands, factors, output);
         Ok(Self { blocking: search::cheapest(&problem)?, problem, ring })
     }
 
     /// The most roundings that any one term goes through on its way into the result.
     pub fn roundings(&self) -> usize {
         let Blocking { depth, slices, .. } = self.blocking;
-        depth.div_ceil(slices) + self.blocking.panels(&self.problem) + schedule::FIRST_PANEL_PARTS + slices
+        depth.div_ceil(slices)
+            + self.blocking.panels(&self.problem)
+            + schedule::FIRST_PANEL_PARTS
+            + slices
+            + self.problem.factors.iter().map(Feed::roundings).sum::<usize>()
     }
 }
 
@@ -71,12 +75,19 @@ impl Plan for Matmul {
         }
         let ([down, across], panels) = (blocking.counts(problem), blocking.panels(problem));
         let tiles = (down * across).saturating_mul(panels);
-        let uploads = [0, 1].map(|side| problem.operands[side].bytes().saturating_mul(blocking.uploads(problem, side)));
+        let uploads = [0, 1].map(|side| {
+            problem
+                .operand(side)
+                .bytes()
+                .saturating_mul(blocking.uploads(problem, side))
+                .saturating_add(problem.factors[side].vector_bytes())
+        });
 
-        let movers = [0, 1].map(|side| problem.packer(side));
+        let movers = [0, 1].map(|side| problem.factors[side].packer(&problem.machine, problem.arithmetic));
         let mut kernels = [&movers[..], &[blocking.kernel.kernel]].concat();
         kernels.extend((blocking.slices > 1).then(|| problem.summer()));
-        kernels.extend(problem.machine.zero_copy.then(|| problem.machine.mover(false, problem.width())));
+        kernels.extend(problem.narrows().then_some(&CONVERT[0]));
+        kernels.extend(problem.machine.link_kernels(&problem.operands));
 
         let cells_packed = [0, 1].map(|side| {
             let loads = blocking.counts(problem)[side] as f64 * blocking.uploads(problem, side) as f64 * panels as f64;
@@ -89,7 +100,7 @@ impl Plan for Matmul {
             device_bytes: blocking.memory(problem).bytes,
             ring_bytes: self.ring.bytes,
             bytes_uploaded: uploads[0].saturating_add(uploads[1]),
-            bytes_downloaded: problem.operands[2].bytes(),
+            bytes_downloaded: problem.result().bytes(),
             kernels,
             bottleneck: search::estimate(problem, blocking).busy.busiest(),
             emulator_seconds: tiles as f64 * (per_tile + 7.0 * EMULATED_SECONDS_PER_STEP)

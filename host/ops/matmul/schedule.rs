@@ -3,6 +3,7 @@
 use super::blocking::{Blocking, Memory, Problem};
 use crate::Result;
 use crate::matrix::Rect;
+use crate::ops::{feed::convert, operands::Typed};
 use crate::plan::{Argument, Emit, Link, OnDevice, Ring, Step, Tile};
 use std::ops::Range;
 
@@ -18,6 +19,9 @@ pub fn steps(problem: &Problem, blocking: &Blocking, ring: Ring, emit: Emit) -> 
     }
     let link = Link::new(&problem.machine, &problem.operands, ring, emit);
     let mut schedule = Schedule { problem, blocking, memory: blocking.memory(problem), ring, link };
+    for (factor, vectors) in problem.factors.iter().zip(schedule.memory.vectors) {
+        factor.load_vectors(&mut schedule.link, vectors)?;
+    }
     let (counts, outer) = (blocking.counts(problem), blocking.outer);
     for i in 0..counts[outer] {
         for j in 0..counts[1 - outer] {
@@ -25,6 +29,14 @@ pub fn steps(problem: &Problem, blocking: &Blocking, ring: Ring, emit: Emit) -> 
         }
     }
     Ok(())
+}
+
+/// A block of the result, on the device.
+#[derive(Clone, Copy)]
+struct Block {
+    sums: Tile<OnDevice>,
+    narrowed: Option<Tile<OnDevice>>,
+    place: Rect,
 }
 
 struct Schedule<'a> {
@@ -45,6 +57,9 @@ impl Schedule<'_> {
             1 => block,
             slices => Tile { offset: self.memory.partials.nth(0), rows: slices * block.rows, ..block },
         };
+        let narrowed = (problem.narrows())
+            .then(|| Tile::dense(OnDevice, self.memory.narrowed.rotate(), place.shape(), problem.output.dtype.size()));
+        let block = Block { sums: block, narrowed, place };
         let panels = blocking.panels(problem);
         let in_strips = blocking.slices == 1 && panels > 1 && index.map(|i| i + 1) == blocking.counts(problem);
 
@@ -57,24 +72,37 @@ impl Schedule<'_> {
                 let depths = nth_part(depth, part_depth, part);
                 let (a, b) = (self.packed(0, index, panel, &depths)?, self.packed(1, index, panel, &depths)?);
                 if in_strips && panel == panels - 1 {
-                    return self.finish_in_strips([a, b], block, place);
+                    return self.finish_in_strips([a, b], block);
                 }
                 self.multiply([a, b], sums, panel + part > 0)?;
             }
         }
         if blocking.slices > 1 {
-            self.link.emit(Step::map(problem.summer(), sums.reachable(), block.reachable()))?;
+            self.link.emit(Step::map(problem.summer(), sums.reachable(), block.sums.reachable()))?;
         }
-        self.link.store(block, place)
+        self.send_home(block, Rect::whole(place.shape()))
     }
 
-    fn finish_in_strips(&mut self, [a, b]: [Tile<OnDevice>; 2], block: Tile<OnDevice>, place: Rect) -> Result<()> {
-        let rows = place.rows.div_ceil(LAST_BLOCK_STRIPS).next_multiple_of(self.blocking.kernel.kernel.tile.0);
-        place.tiles((rows, place.cols)).try_for_each(|strip| {
+    fn finish_in_strips(&mut self, [a, b]: [Tile<OnDevice>; 2], block: Block) -> Result<()> {
+        let rows = block.place.rows.div_ceil(LAST_BLOCK_STRIPS).next_multiple_of(self.blocking.kernel.kernel.tile.0);
+        block.place.tiles((rows, block.place.cols)).try_for_each(|strip| {
             let of_a = a.part(Rect { top: 0, left: strip.top, rows: a.rows, cols: strip.rows });
-            self.multiply([of_a, b], block.part(strip), true)?;
-            self.link.store(block.part(strip), place.place(strip))
+            self.multiply([of_a, b], block.sums.part(strip), true)?;
+            self.send_home(block, strip)
         })
+    }
+
+    fn send_home(&mut self, block: Block, part: Rect) -> Result<()> {
+        let (output, sums) = (self.problem.output, block.sums.part(part));
+        let stored = block.narrowed.map_or(sums, |narrowed| narrowed.part(part));
+        if block.narrowed.is_some() {
+            self.link.emit(convert(
+                Typed::new(sums, self.problem.arithmetic),
+                [None; 2],
+                Typed::new(stored, output.dtype),
+            ))?;
+        }
+        self.link.store(stored, output.operand, block.place.place(part))
     }
 
     fn multiply(&mut self, [a, b]: [Tile<OnDevice>; 2], sums: Tile<OnDevice>, accumulate: bool) -> Result<()> {
@@ -104,14 +132,17 @@ impl Schedule<'_> {
             return Ok(slot.part(rows));
         }
 
-        let turned = problem.turned[side];
-        let stored = Rect { top: panel * blocking.depth + rows.top, left: cols.start, ..rows }.transposed_if(turned);
+        let (factor, part) =
+            (problem.factors[side], Rect { top: panel * blocking.depth + rows.top, left: cols.start, ..rows });
+        let (port, stored) = (factor.cells, factor.cells.stored(part));
         let most_cells =
-            if problem.machine.zero_copy { self.ring.most_cells(&problem.operands, side) } else { usize::MAX };
+            if problem.machine.zero_copy { self.ring.most_cells(&problem.operands, port.operand) } else { usize::MAX };
         for piece in stored.pieces(most_cells) {
-            let from = self.link.fetch(side, stored.place(piece), &mut self.memory.landing[side])?;
-            let to = slot.part(rows).part(piece.transposed_if(turned));
-            self.link.emit(Step::map(problem.packer(side), from, to.reachable()))?;
+            let from = self.link.fetch(port.operand, stored.place(piece), &mut self.memory.landing[side])?;
+            let piece = piece.transposed_if(port.turned);
+            let to = Typed::new(slot.part(rows).part(piece), problem.arithmetic);
+            let vectors = factor.vectors_for(self.memory.vectors[side], part.place(piece));
+            self.link.emit(factor.pack(&problem.machine, from, vectors, to))?;
         }
         Ok(slot.part(rows))
     }

@@ -28,8 +28,9 @@ pub fn cheapest(problem: &Problem) -> Result<Blocking> {
         return Ok(Blocking { edge: [1, 1], depth: 1, outer: 0, kept: [false; 2], kernel: kernels[0], slices: 1 });
     }
     // If one factor fits, each is promised a single upload, even where the model sees nothing to gain.
-    let smaller = usize::from(problem.operands[1].bytes() <= problem.operands[0].bytes());
-    let fits = problem.operands[smaller].bytes() as f64 <= budget as f64 * LARGEST_RESIDENT_SHARE;
+    let packed_bytes = |side: usize| problem.length[side] as f64 * problem.depth as f64 * problem.width() as f64;
+    let smaller = usize::from(packed_bytes(1) <= packed_bytes(0));
+    let fits = packed_bytes(smaller) <= budget as f64 * LARGEST_RESIDENT_SHARE;
     let rank = |blocking: &Blocking| {
         let repeats = [smaller, 1 - smaller].map(|side| fits && blocking.uploads(problem, side) > 1);
         (repeats, estimate(problem, blocking).cost)
@@ -79,10 +80,10 @@ pub fn estimate(problem: &Problem, blocking: &Blocking) -> Estimate {
     let Blocking { edge, depth, outer, kept, kernel, slices } = *blocking;
     let (counts, panels) = (blocking.counts(problem), blocking.panels(problem) as f64);
     let launches = SECONDS_PER_LAUNCHES + kernel.seconds(&problem.machine, edge, depth, slices);
-    let download = problem.operands[2].seconds_to_move(edge.into(), true);
+    let download = problem.result().seconds_to_move(edge.into(), true);
     let upload = [0, 1].map(|side| {
-        let stored = Rect::whole((depth, edge[side])).transposed_if(problem.turned[side]);
-        problem.operands[side].seconds_to_move(stored.shape(), false)
+        let stored = Rect::whole((depth, edge[side])).transposed_if(problem.factors[side].cells.turned);
+        problem.operand(side).seconds_to_move(stored.shape(), false)
     });
 
     // Nothing hides the first panels or the last block, or the one launch beside them.
@@ -94,10 +95,10 @@ pub fn estimate(problem: &Problem, blocking: &Blocking) -> Estimate {
         let blocks = how_many(first_outer, outer) * how_many(first_inner, 1 - outer);
         let mut block = PerLane::<f64>::default();
         block[Lane::Compute] = panels * launches;
-        block[problem.operands[2].slowest_lane(true)] = download;
+        block[problem.result().slowest_lane(true)] = download;
         for (side, is_new) in [(outer, first_inner), (1 - outer, first_outer)] {
             if is_new || !kept[side] {
-                block[problem.operands[side].slowest_lane(false)] += panels * upload[side];
+                block[problem.operand(side).slowest_lane(false)] += panels * upload[side];
             }
         }
         let in_turn = block.total();

@@ -1,62 +1,85 @@
 //! Recomputes entries of a product on the CPU.
 
 use crate::matrix::Rect;
-use crate::ops::sample::{check_patches, floats};
-use crate::{DType, Result, Verification, View};
+use crate::ops::sample::{Precision, Sum, check_patches, column_pieces, input_values, values};
+use crate::{DType, Input, Result, Verification, View};
 
-/// How much of the depth is read at a time.
-const DEPTH_PER_READ: usize = 1 << 14;
+/// Both factors have the depth down their rows. With `centers`, each of their columns first loses its mean.
+///
+/// Each of `roundings` may change a term by half a unit in the arithmetic's last place, so the error in an entry is at
+/// most about so many half-units of the sum of its terms' magnitudes. The reference itself adds two.
+pub fn verify(
+    factors: [Input; 2],
+    centers: bool,
+    output: View,
+    (roundings, arithmetic): (usize, DType),
+) -> Result<Verification> {
+    let (sums, stored, depth) = (Precision::of(arithmetic), Precision::of(output.dtype()), factors[0].cells.shape().0);
+    let narrowing = if output.dtype() == arithmetic { 0.0 } else { stored.rounding };
+    let bound = ((roundings + 2) as f64 * sums.rounding + narrowing).exp_m1();
 
-/// Each of `roundings` may change a term by half a unit in its last place, so the error in an entry is at most about
-/// `roundings` such half-units of the sum of its terms' magnitudes. The reference itself adds two.
-pub fn verify(a: View, b: View, output: View, roundings: usize) -> Result<Verification> {
-    let (epsilon, tiniest, largest) = match output.dtype() {
-        DType::F32 => (f32::EPSILON.into(), f32::MIN_POSITIVE.into(), f32::MAX.into()),
-        _ => (f64::EPSILON, f64::MIN_POSITIVE, f64::MAX),
-    };
-    let (depth, bound) = (a.shape().1, ((roundings + 2) as f64 * epsilon / 2.0).exp_m1());
     check_patches(output.shape(), bound, |patch| {
-        let found = floats(output.part(patch))?;
-        let errors = found.into_iter().zip(dot_products(a, b, patch)?).map(|(found, dot)| {
-            let expected = dot.sum + if dot.sum.is_finite() { dot.lost } else { 0.0 };
+        let sides = [(patch.top, patch.rows), (patch.left, patch.cols)];
+        let [a, b] = [0, 1].map(|i| {
+            Columns::new(factors[i], Rect { top: 0, left: sides[i].0, rows: depth, cols: sides[i].1 }, centers)
+        });
+        let (a, b) = (a?, b?);
+        let (dots, norms) = (a.dots(&b)?, if centers { Some((a.norms(sums)?, b.norms(sums)?)) } else { None });
+
+        let entries = values(output.part(patch))?.into_iter().zip(dots).enumerate();
+        let errors = entries.map(|(entry, (found, dot))| {
+            let magnitude =
+                norms.as_ref().map_or(dot.magnitude, |(a, b)| a[entry / patch.cols] * b[entry % patch.cols]);
             // Whether a sum overflows on the way depends on the order of its terms.
-            let may_overflow = dot.magnitude.is_nan() || dot.magnitude * (1.0 + bound) > largest;
+            let may_overflow = magnitude.is_nan() || magnitude * (1.0 + bound) > stored.largest;
             match found.is_finite() {
                 false if may_overflow => 0.0,
-                // Near zero, a rounding is no longer relative.
-                _ => (found - expected).abs() / (dot.magnitude + (depth + 1) as f64 * tiniest),
+                _ => stored.error(found, dot.total(), magnitude + depth as f64 * sums.tiniest),
             }
         });
         Ok(errors.collect())
     })
 }
 
-/// A sum that keeps what each addition rounds away, as Neumaier's does.
-#[derive(Clone, Default)]
-struct Dot {
-    sum: f64,
-    lost: f64,
-    magnitude: f64,
+/// A few whole columns of a factor.
+struct Columns<'a> {
+    factor: Input<'a>,
+    part: Rect,
+    means: Vec<f64>,
 }
 
-impl Dot {
-    fn add(&mut self, term: f64) {
-        let (large, small) = if self.sum.abs() >= term.abs() { (self.sum, term) } else { (term, self.sum) };
-        self.sum = large + small;
-        self.lost += (large - self.sum) + small;
-        self.magnitude += term.abs();
-    }
-}
-
-fn dot_products(a: View, b: View, patch: Rect) -> Result<Vec<Dot>> {
-    let mut dots = vec![Dot::default(); patch.cells()];
-    for Rect { left: start, cols: depth, .. } in Rect::whole((1, a.shape().1)).pieces(DEPTH_PER_READ) {
-        let rows = floats(a.part(Rect { left: start, cols: depth, ..patch }))?;
-        let cols = floats(b.t().part(Rect { top: patch.left, left: start, rows: patch.cols, cols: depth }))?;
-        let pairs = rows.chunks(depth).flat_map(|row| cols.chunks(depth).map(move |col| (row, col)));
-        for (dot, (row, col)) in dots.iter_mut().zip(pairs) {
-            row.iter().zip(col).for_each(|(x, y)| dot.add(x * y));
+impl<'a> Columns<'a> {
+    fn new(factor: Input<'a>, part: Rect, centers: bool) -> Result<Self> {
+        let mut sums = vec![Sum::default(); part.cols];
+        for piece in column_pieces(part).filter(|_| centers) {
+            input_values(&factor, piece)?.into_iter().enumerate().for_each(|(i, value)| sums[i % part.cols].add(value));
         }
+        Ok(Self { factor, part, means: sums.iter().map(|sum| sum.total() / part.rows.max(1) as f64).collect() })
     }
-    Ok(dots)
+
+    fn read(&self, piece: Rect) -> Result<Vec<f64>> {
+        let cells = input_values(&self.factor, piece)?.into_iter().zip(self.means.iter().cycle());
+        Ok(cells.map(|(value, mean)| value - mean).collect())
+    }
+
+    fn dots(&self, other: &Self) -> Result<Vec<Sum>> {
+        let mut dots = vec![Sum::default(); self.part.cols * other.part.cols];
+        for (own, theirs) in column_pieces(self.part).zip(column_pieces(other.part)) {
+            for (xs, ys) in self.read(own)?.chunks(own.cols).zip(other.read(theirs)?.chunks(theirs.cols)) {
+                let terms = xs.iter().flat_map(|x| ys.iter().map(move |y| x * y));
+                dots.iter_mut().zip(terms).for_each(|(dot, term)| dot.add(term));
+            }
+        }
+        Ok(dots)
+    }
+
+    /// The device centres each panel on its own means, so its terms are others than these. The product of two columns'
+    /// norms bounds both, once it allows for the means' own rounding in f64.
+    fn norms(&self, sums: Precision) -> Result<Vec<f64>> {
+        let (squares, share) = (self.dots(self)?, Precision::of(DType::F64).rounding / sums.rounding);
+        let norm = |(i, mean): (usize, &f64)| {
+            squares[i * self.part.cols + i].total().sqrt() + share * mean.abs() * (self.part.rows as f64).sqrt()
+        };
+        Ok(self.means.iter().enumerate().map(norm).collect())
+    }
 }

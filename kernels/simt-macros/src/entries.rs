@@ -45,11 +45,11 @@ fn instance(options: &Options, function: &ItemFn, generics: &[TokenStream]) -> R
     let call = quote!(#name::<#(#generics),*>(#(#arguments),*));
 
     let on_gpu = quote! {
-        #[cfg(target_feature = #feature)]
         const _: () = {
             #bindings
-            // Only the host needs the tile, but what it names must count as used here too.
-            const _: (usize, usize) = #tile;
+            // What the options name must count as used, even where the entry is left out.
+            const _: [(usize, usize); 2] = [#tile, (#x, #y)];
+            #[cfg(target_feature = #feature)]
             #[unsafe(export_name = #entry_name)]
             unsafe extern "ptx-kernel" fn __entry(#(#names: #types),*) {
                 // SAFETY: the driver enforces the declared block, and the launch provides `shared_bytes`.

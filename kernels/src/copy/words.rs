@@ -17,7 +17,7 @@ pub const fn tile_of<T>() -> (usize, usize) {
 }
 
 /// `output = input`.
-#[kernel(block = (WARP_SIZE, WARPS), tile = tile_of::<T>(), types = [u8, u16, u32, u64])]
+#[kernel(block = (WARP_SIZE, WARPS), tile = tile_of::<T>(), types = [u8, u16, u32, u64, u128])]
 pub fn copy_words<T: Element>(input: Global<T>, output: GlobalMut<T>) {
     let (corner, tile) = (output.block_corner(tile_of::<T>()), tile_of::<T>());
     copy_tile(input.window(corner, tile), output.window(corner, tile));

@@ -16,4 +16,4 @@ pub mod shared_tiles;
 pub mod sum_slices;
 pub mod tensor_cores;
 
-mod share;
+pub(crate) mod share;

@@ -7,7 +7,7 @@ use super::register_tiles::{EDGE, THREADS, multiply_tiles, store_sums, thread_co
 use super::share::Share;
 use simt::{Float, Global, GlobalMut, SharedStages, kernel, shared, thread};
 
-const STAGES: usize = 3;
+pub(crate) const STAGES: usize = 3;
 
 /// `c = aᵀb`, or `c += aᵀb` if `accumulate` is not 0. The rows of `a` and `b` must be aligned to 16 bytes.
 ///

@@ -6,8 +6,8 @@
 use super::share::Share;
 use simt::{Float, Global, GlobalMut, Shared, kernel, shared, thread, warp::WARP_SIZE};
 
-pub(super) const EDGE: usize = 128;
-pub(super) const THREADS: usize = 256;
+pub(crate) const EDGE: usize = 128;
+pub(crate) const THREADS: usize = 256;
 
 /// A warp covers 32 x 64 cells, with its lanes in 4 rows of 8. A thread's 8 rows, and likewise its 8 columns, are two
 /// runs of 4, this far apart. The lanes' runs then lie side by side, and no two wide reads meet in a bank.

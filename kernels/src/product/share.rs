@@ -16,9 +16,7 @@ pub struct Share<T> {
 impl<T: Float> Share<T> {
     #[inline(always)]
     pub fn of_block(a: Global<T>, b: Global<T>, c: GlobalMut<T>, (rows, cols): (usize, usize)) -> Self {
-        let (down, across) = (a.cols().div_ceil(rows) as u32, b.cols().div_ceil(cols) as u32);
-        let (tile_row, tile_col) = tile_in_patch_order(thread::block_idx_x(), down, across);
-        let (top, left) = (tile_row as usize * rows, tile_col as usize * cols);
+        let (top, left) = block_tile(a, b, (rows, cols));
 
         let slice = thread::block_idx_y() as usize;
         let depth = a.rows().div_ceil(thread::grid_dim_y() as usize);
@@ -64,6 +62,14 @@ impl<T: Float> Share<T> {
             self.c.set_if_inside(row, col, sums[i]);
         }
     }
+}
+
+/// The corner of this block's tile of `c`.
+#[inline(always)]
+pub fn block_tile<T: Float>(a: Global<T>, b: Global<T>, (rows, cols): (usize, usize)) -> (usize, usize) {
+    let (down, across) = (a.cols().div_ceil(rows) as u32, b.cols().div_ceil(cols) as u32);
+    let (tile_row, tile_col) = tile_in_patch_order(thread::block_idx_x(), down, across);
+    (tile_row as usize * rows, tile_col as usize * cols)
 }
 
 /// Counts tiles down each column of a band that is `PATCH_HEIGHT` high, then along the band, then band by band.

@@ -13,10 +13,10 @@ use simt::{Global, GlobalMut, SharedStages, kernel, shared, thread, warp::WARP_S
 
 const EDGE: usize = 128;
 const THREADS: usize = 256;
-const STAGES: usize = 3;
+pub(crate) const STAGES: usize = 3;
 
 /// A fragment is read as 4 cells from each of 4 rows at a time. With 4 spare cells in a row, those 16 fill the banks.
-const PITCH: usize = EDGE + 4;
+pub(crate) const PITCH: usize = EDGE + 4;
 
 /// A warp's fragments of sums, each way.
 const FRAGMENTS: usize = 4;

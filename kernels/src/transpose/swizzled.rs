@@ -27,7 +27,7 @@ const ALL_BANKS_BYTES: usize = 128;
     tile = (ROWS, COLS),
     resident_blocks = 4,
     barriers = 2,
-    types = [(u32, 4, 128), (u64, 2, 64)],
+    types = [(u32, 4, 128), (u64, 2, 64), (u128, 1, 32)],
 )]
 pub fn transpose_swizzled<T: Element, const WORD: usize, const COLS: usize>(
     input: Global<T>,

@@ -8,7 +8,7 @@ use crate::walk::{WARPS, block_tiles};
 use simt::{Element, Global, GlobalMut, kernel, warp::WARP_SIZE};
 
 /// `output = input`, with any grid. Either side, or both, may be on the host.
-#[kernel(block = (WARP_SIZE, WARPS), tile = tile_of::<T>(), types = [u8, u16, u32, u64])]
+#[kernel(block = (WARP_SIZE, WARPS), tile = tile_of::<T>(), types = [u8, u16, u32, u64, u128])]
 pub fn host_to_host<T: Element>(input: Global<T>, output: GlobalMut<T>) {
     let tile = tile_of::<T>();
     for corner in block_tiles(output, tile) {

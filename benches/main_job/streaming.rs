@@ -1,0 +1,105 @@
+//! The operations that the link limits, on 16 GiB in a budget of 1 GiB: from pinned memory, pageable memory and a file.
+
+use crate::measure::{self, Rates};
+use crate::{Outcome, file::read_with_16_threads};
+use rayon::prelude::*;
+use std::{path::Path, process::Command};
+use tiled::{DType, Engine, MatrixFile, Operator, OutputFile, Per, Report, Statistic, View, ViewMut};
+
+const COLS: usize = 1024;
+const ROWS: usize = 4 << 20;
+const GIGABYTES: f64 = (4 * ROWS * COLS) as f64 / 1e9;
+const BUDGET: usize = 1 << 30;
+
+/// Given the matrix, a row as long as its own, and room for the result.
+type Job = fn(&Engine, View, View, &mut [f32]) -> tiled::Result<Report>;
+
+/// Each with the cells of its result.
+const JOBS: [(&str, usize, Job); 5] = [
+    ("reduce", COLS, |engine, a, _, out| {
+        engine.reduce(a, Per::Column, [(Statistic::Mean, ViewMut::new(out, 1, COLS)?)])
+    }),
+    ("reduce_rows", ROWS, |engine, a, _, out| {
+        engine.reduce(a, Per::Row, [(Statistic::Mean, ViewMut::new(out, 1, ROWS)?)])
+    }),
+    ("matvec", ROWS, |engine, a, row, out| engine.matmul(a, row.t(), ViewMut::new(out, ROWS, 1)?)),
+    ("gram", COLS * COLS, |engine, a, _, out| engine.gram(a, ViewMut::new(out, COLS, COLS)?)),
+    ("gram_centered", COLS * COLS, |engine, a, _, out| engine.centered_gram(a, ViewMut::new(out, COLS, COLS)?)),
+];
+
+pub fn beside_the_link(_: &Engine) -> Outcome {
+    let folder = tempfile::tempdir_in(std::env::var_os("TILED_BENCH_DIR").unwrap_or("/dev/shm".into()))?;
+    let (path, builder) = (folder.path().join("a.npy"), Engine::builder().device_memory(BUDGET));
+    let (engine, checker) = (builder.clone().open()?, builder.verify(true).open()?);
+    let (mut pinned, mut row) = (engine.pinned::<f32>(ROWS, COLS)?, engine.pinned::<f32>(1, COLS)?);
+    engine.random(1, pinned.view_mut())?;
+    engine.random(2, row.view_mut())?;
+    let pageable: Vec<f32> = pinned.as_slice().par_iter().copied().collect();
+    let mut saved = OutputFile::create(&path, DType::F32, ROWS, COLS)?;
+    engine.copy(pinned.view(), saved.view_mut())?;
+    saved.commit()?;
+    let (file, in_memory, cpu) = (MatrixFile::open(&path)?, View::new(&pageable, ROWS, COLS)?, cpu_rates(&path)?);
+    let reading = Rates::of(GIGABYTES, 3, || read_with_16_threads(&path))?.median();
+
+    let show = |job: &str, home: &str, ours: Rates, ceiling: f64, report: Report| {
+        let (numpy, torch) = (&cpu["NumPy"][job], &cpu["PyTorch"][job]);
+        println!(
+            "{job}, {home}: {:.3} of the ceiling; {ours} against {ceiling:.2} GB/s; limited by {}; on the CPU, NumPy {numpy} and PyTorch {torch}",
+            ours.median() / ceiling,
+            report.limited_by,
+        );
+    };
+    for (name, cells, job) in JOBS {
+        let mut checked = vec![0.0; cells];
+        job(&checker, pinned.view(), row.view(), &mut checked)?;
+        for (home, a) in [("pinned", pinned.view()), ("pageable", in_memory), ("file", file.view())] {
+            let (upload, mut found) = (measure::link(&engine, false)?.median(), vec![0.0; cells]);
+            let (ours, report) = rates(|| job(&engine, a, row.view(), &mut found))?;
+            let largest = checked.iter().fold(0.0, |largest: f32, cell| largest.max(cell.abs()));
+            if !found.iter().zip(&checked).all(|(found, checked)| (found - checked).abs() <= 1e-5 * largest) {
+                return Err(format!("{name} from {home} differs from the result that was checked").into());
+            }
+            show(name, home, ours, if home == "file" { upload.min(reading) } else { upload }, report);
+        }
+    }
+
+    let mut output = engine.pinned::<f32>(ROWS, COLS)?;
+    let (ours, report) = rates(|| checker.map(Operator::Sub, pinned.view(), row.view(), output.view_mut()))?;
+    show("map", "pinned", ours, measure::link(&engine, true)?.median(), report);
+    drop(output);
+    let mut output = vec![0.0f32; ROWS * COLS];
+    let (ours, report) =
+        rates(|| checker.map(Operator::Sub, in_memory, row.view(), ViewMut::new(&mut output, ROWS, COLS)?))?;
+    show("map", "pageable", ours, measure::link(&engine, true)?.median(), report);
+    drop(output);
+
+    let mut bytes = engine.pinned::<i8>(4 * ROWS, COLS)?;
+    bytes
+        .as_mut_slice()
+        .par_chunks_mut(1 << 20)
+        .for_each(|piece| fastrand::Rng::new().fill(bytemuck::cast_slice_mut(piece)));
+    let ((_, _, reduce), mut means) = (JOBS[0], [0.0; COLS]);
+    reduce(&checker, bytes.view(), row.view(), &mut means)?;
+    let [narrow, wide] = [bytes.view(), pinned.view()].map(|a| rates(|| reduce(&engine, a, row.view(), &mut means)));
+    println!(
+        "reduce, pinned i8: {:.2} times the elements a second of f32",
+        4.0 * narrow?.0.median() / wide?.0.median()
+    );
+    Ok(())
+}
+
+/// In GB/s of the input, with the last run's report.
+fn rates(mut job: impl FnMut() -> tiled::Result<Report>) -> Outcome<(Rates, Report)> {
+    let mut last = None;
+    let rates = Rates::of(GIGABYTES, 3, || Ok(last.insert(job()?).seconds))?;
+    Ok((rates, last.expect("it has run")))
+}
+
+fn cpu_rates(matrix: &Path) -> Outcome<serde_json::Value> {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/cpu_peers.py");
+    let output = Command::new("python3").arg(script).arg(matrix).output()?;
+    if !output.status.success() {
+        return Err(format!("the peers need NumPy and PyTorch: {}", String::from_utf8_lossy(&output.stderr)).into());
+    }
+    Ok(serde_json::from_slice(&output.stdout)?)
+}

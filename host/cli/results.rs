@@ -1,0 +1,113 @@
+//! Runs an operation into its files, or into memory, and gives them their names when all is done.
+
+use super::arguments::{Options, Run};
+use super::print;
+use crate::matrix::{PendingFile, Storage, as_matrix, result_bytes};
+use crate::ops::Operation;
+use crate::{DType, Engine, Error, ErrorKind, OutputFile, Report, Result, View, ViewMut, error::size};
+use std::path::Path;
+
+/// The most that is kept in memory to be printed.
+const MOST_PRINTED_CELLS: usize = 1 << 20;
+
+pub struct NewMatrix<'a> {
+    /// Without one, it is kept in memory.
+    pub path: Option<&'a Path>,
+    pub dtype: DType,
+    pub shape: (usize, usize),
+    /// Without the lengths of 1 that stand in for a vector's missing axis.
+    pub numpy_shape: Vec<usize>,
+}
+
+impl<'a> NewMatrix<'a> {
+    pub fn new(path: Option<&'a Path>, dtype: DType, numpy_shape: &[usize]) -> Self {
+        Self { path, dtype, shape: as_matrix(numpy_shape), numpy_shape: numpy_shape.into() }
+    }
+}
+
+enum Home {
+    File(OutputFile),
+    /// A word for each cell, whatever its type.
+    Memory(Vec<u64>),
+    DryRun,
+}
+
+/// The results of one command, before and while they are written.
+pub struct Results<'a> {
+    homes: Vec<(&'a NewMatrix<'a>, Home)>,
+    trace_file: Option<PendingFile>,
+    run: &'a Run,
+}
+
+impl<'a> Results<'a> {
+    /// Fails now, not after the work, if one of the names cannot be taken.
+    pub fn create(matrices: &'a [NewMatrix], run: &'a Run) -> Result<Self> {
+        let home = |new: &'a NewMatrix| {
+            let (bytes, cells) = (result_bytes(new.dtype, new.shape)?, new.shape.0 * new.shape.1);
+            match new.path {
+                _ if run.dry_run => Ok(Home::DryRun),
+                Some(path) => OutputFile::with_shape(path, new.dtype, &new.numpy_shape, new.shape).map(Home::File),
+                None if cells <= MOST_PRINTED_CELLS => Ok(Home::Memory(vec![0; cells])),
+                None => Err(Error::new(ErrorKind::Input, format!("a result of {} is too large to print", size(bytes)))
+                    .with_help("name a file for it with -o")),
+            }
+            .map(|home| (new, home))
+        };
+        let homes: Vec<_> = matrices.iter().map(home).collect::<Result<_>>()?;
+        let trace = run.trace.as_ref().filter(|_| !run.dry_run);
+        let trace_file = trace.map(|trace| PendingFile::create(&trace.path)).transpose()?;
+
+        let files =
+            homes.iter().filter_map(
+                |(new, home)| if let Home::File(file) = home { new.path.zip(Some(file.target())) } else { None },
+            );
+        let files: Vec<(&Path, &Path)> = files.collect();
+        for (number, (path, target)) in files.iter().enumerate() {
+            let is_trace = trace_file.as_ref().is_some_and(|trace| trace.target() == *target);
+            if is_trace || files[..number].iter().any(|(_, earlier)| earlier == target) {
+                let clash = if is_trace { "both the output and the trace" } else { "named for two outputs" };
+                return Err(Error::new(ErrorKind::Input, format!("{} is {clash}", path.display())));
+            }
+        }
+        Ok(Self { homes, trace_file, run })
+    }
+
+    pub fn engine(&self, options: &Options) -> Result<Engine> {
+        options.settings().dry_run(self.run.dry_run).verify(self.run.verify).trace(self.trace_file.is_some()).open()
+    }
+
+    /// The report describes the first result.
+    pub fn compute(&mut self, engine: &Engine, operation: Operation) -> Result<Report> {
+        let outputs = self.homes.iter_mut().map(|(new, home)| home.view_mut(new)).collect();
+        let prepared = engine.prepare(operation, outputs)?;
+        print::fallback_notice(engine);
+        let report = print::with_progress_bar(|on_progress| engine.run(prepared, on_progress))?;
+        Ok(Report { shape: self.homes[0].0.numpy_shape.clone(), ..report })
+    }
+
+    /// Has `read` look at a computed result.
+    pub fn read<R>(&mut self, number: usize, read: impl FnOnce(View) -> Result<R>) -> Result<Option<R>> {
+        let (new, home) = &mut self.homes[number];
+        (!self.run.dry_run).then(|| read(home.view_mut(new).view())).transpose()
+    }
+
+    pub fn commit(self, report: &Report) -> Result<()> {
+        self.homes
+            .into_iter()
+            .try_for_each(|(_, home)| if let Home::File(file) = home { file.commit() } else { Ok(()) })?;
+        self.run.trace.as_ref().zip(self.trace_file).map_or(Ok(()), |(trace, file)| trace.write(report, file))
+    }
+}
+
+impl Home {
+    fn view_mut(&mut self, new: &NewMatrix) -> ViewMut<'_> {
+        match self {
+            Self::File(file) => file.view_mut(),
+            // SAFETY: no real cell is wider than a word, and the words are borrowed exclusively.
+            Self::Memory(words) => unsafe {
+                ViewMut::exclusive(View::dense(Storage::Pageable(words.as_mut_ptr() as usize), new.dtype, new.shape))
+            },
+            Self::DryRun => ViewMut::unwritten(new.dtype, new.shape),
+        }
+    }
+}

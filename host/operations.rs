@@ -1,0 +1,146 @@
+//! The operations that an engine offers.
+
+use crate::ops::Operation;
+use crate::{Engine, Input, Operator, Per, Report, Result, Statistic, View, ViewMut};
+
+impl Engine {
+    /// `output = inputᵀ`. With one element type on both sides, whichever it is, the bits are kept; else as [`Self::copy`].
+    ///
+    /// ```
+    /// use tiled::{Engine, View, ViewMut};
+    ///
+    /// let mut turned = [0; 6];
+    /// let engine = Engine::builder().open()?;
+    /// engine.transpose(View::new(&[1, 2, 3, 4, 5, 6], 2, 3)?, ViewMut::new(&mut turned, 3, 2)?)?;
+    /// assert_eq!(turned, [1, 4, 2, 5, 3, 6]);
+    /// # Ok::<(), tiled::Error>(())
+    /// ```
+    pub fn transpose<'a>(&self, input: impl Into<View<'a>>, output: impl Into<ViewMut<'a>>) -> Result<Report> {
+        self.perform(Operation::Copy(input.into().t().into()), vec![output.into()])
+    }
+
+    /// `output = a · b`, into any float type. To transpose a factor, pass its [`t`](View::t).
+    ///
+    /// The arithmetic is in f64 if any of the matrices is f64 or an integer of 32 bits or more, and else in f32.
+    ///
+    /// ```no_run
+    /// use tiled::{DType, Engine, MatrixFile, OutputFile};
+    ///
+    /// let gpu = Engine::builder().device_memory(4 << 30).open()?;
+    /// let (samples, weights) = (MatrixFile::open("samples.npy")?, MatrixFile::open("weights.npy")?);
+    /// let mut scores = OutputFile::create("scores.npy", DType::F32, samples.shape()[0], weights.shape()[0])?;
+    /// gpu.matmul(samples.view(), weights.view().t(), scores.view_mut())?;
+    /// scores.commit()?;
+    /// # Ok::<(), tiled::Error>(())
+    /// ```
+    pub fn matmul<'a>(
+        &self,
+        a: impl Into<Input<'a>>,
+        b: impl Into<Input<'a>>,
+        output: impl Into<ViewMut<'a>>,
+    ) -> Result<Report> {
+        self.perform(Operation::Matmul([a.into(), b.into()].into()), vec![output.into()])
+    }
+
+    /// Fills an f32 or f64 matrix with standard normal numbers. They depend on the seed and the shape alone.
+    ///
+    /// ```
+    /// let engine = tiled::Engine::builder().open()?;
+    /// let mut noise = engine.pinned::<f32>(100, 100)?;
+    /// engine.random(7, noise.view_mut())?;
+    /// assert!(noise.as_slice().iter().sum::<f32>().abs() < 500.0);
+    /// # Ok::<(), tiled::Error>(())
+    /// ```
+    pub fn random<'a>(&self, seed: u64, output: impl Into<ViewMut<'a>>) -> Result<Report> {
+        self.perform(Operation::Random { seed }, vec![output.into()])
+    }
+
+    /// `output = input`. Into its own element type, the bits are kept. Into another, which must be a float, each cell
+    /// is rounded once.
+    ///
+    /// ```
+    /// use tiled::{Engine, Input, View, ViewMut};
+    ///
+    /// let (pixels, mut scaled) = ([0u8, 51, 255], [0.0f32; 3]);
+    /// let input = Input::from(View::new(&pixels, 1, 3)?).divide(View::new(&[255.0], 1, 1)?);
+    /// Engine::builder().open()?.copy(input, ViewMut::new(&mut scaled, 1, 3)?)?;
+    /// assert_eq!(scaled, [0.0, 0.2, 1.0]);
+    /// # Ok::<(), tiled::Error>(())
+    /// ```
+    pub fn copy<'a>(&self, input: impl Into<Input<'a>>, output: impl Into<ViewMut<'a>>) -> Result<Report> {
+        self.perform(Operation::Copy(input.into()), vec![output.into()])
+    }
+
+    /// `output = a` `operator` `b`, cell by cell, into any float type. An axis of length 1 is broadcast, as in NumPy.
+    ///
+    /// ```
+    /// use ndarray::{Array2, array};
+    ///
+    /// let (a, row, mut sum) = (array![[1, 2], [3, 4]], array![[0.5, -1.0]], Array2::<f64>::zeros((2, 2)));
+    /// tiled::Engine::builder().open()?.map(tiled::Operator::Add, a.view(), row.view(), sum.view_mut())?;
+    /// assert_eq!(sum, array![[1.5, 1.0], [3.5, 3.0]]);
+    /// # Ok::<(), tiled::Error>(())
+    /// ```
+    pub fn map<'a>(
+        &self,
+        operator: Operator,
+        a: impl Into<View<'a>>,
+        b: impl Into<View<'a>>,
+        output: impl Into<ViewMut<'a>>,
+    ) -> Result<Report> {
+        self.perform(Operation::Map(operator, a.into(), b.into()), vec![output.into()])
+    }
+
+    /// Several statistics in one pass. Each output is a row or a column, with a cell for each result.
+    ///
+    /// An output may be of any float type. For a minimum or a maximum it may also have the input's type; and for a sum
+    /// of integers i64, or u64 if they are unsigned. Those are exact.
+    ///
+    /// ```
+    /// use tiled::{Engine, Per, Statistic, View, ViewMut};
+    ///
+    /// let (samples, mut means, mut highs) = ([1i8, 10, 2, 30], [0.0; 2], [0i8; 2]);
+    /// let outputs = [(Statistic::Mean, ViewMut::new(&mut means, 1, 2)?), (Statistic::Max, ViewMut::new(&mut highs, 1, 2)?)];
+    /// Engine::builder().open()?.reduce(View::new(&samples, 2, 2)?, Per::Column, outputs)?;
+    /// assert_eq!((means, highs), ([1.5, 20.0], [2, 30]));
+    /// # Ok::<(), tiled::Error>(())
+    /// ```
+    pub fn reduce<'a>(
+        &self,
+        input: impl Into<View<'a>>,
+        per: Per,
+        outputs: impl IntoIterator<Item = (Statistic, ViewMut<'a>)>,
+    ) -> Result<Report> {
+        let (statistics, outputs) = outputs.into_iter().unzip();
+        self.perform(Operation::Reduce(input.into(), per, statistics), outputs)
+    }
+
+    /// `output = aᵀ · a`, exactly symmetric. The types are as for [`Self::matmul`], but long sums are kept in f64. For
+    /// `a · aᵀ`, pass the transpose.
+    ///
+    /// ```
+    /// use ndarray::{Array2, array};
+    ///
+    /// let (samples, mut gram) = (array![[1u8, 2], [3, 4]], Array2::<f32>::zeros((2, 2)));
+    /// tiled::Engine::builder().open()?.gram(samples.view(), gram.view_mut())?;
+    /// assert_eq!(gram, array![[10.0, 14.0], [14.0, 20.0]]);
+    /// # Ok::<(), tiled::Error>(())
+    /// ```
+    pub fn gram<'a>(&self, a: impl Into<Input<'a>>, output: impl Into<ViewMut<'a>>) -> Result<Report> {
+        self.perform(Operation::Gram { a: a.into(), centers: false }, vec![output.into()])
+    }
+
+    /// As [`Self::gram`], with each column's mean subtracted, in the same one pass: the covariance, times the rows.
+    ///
+    /// ```
+    /// use ndarray::{Array2, array};
+    ///
+    /// let (samples, mut gram) = (array![[1e9, 2.0], [1e9 + 2.0, 6.0]], Array2::<f64>::zeros((2, 2)));
+    /// tiled::Engine::builder().open()?.centered_gram(samples.view(), gram.view_mut())?;
+    /// assert_eq!(gram, array![[2.0, 4.0], [4.0, 8.0]]);
+    /// # Ok::<(), tiled::Error>(())
+    /// ```
+    pub fn centered_gram<'a>(&self, a: impl Into<Input<'a>>, output: impl Into<ViewMut<'a>>) -> Result<Report> {
+        self.perform(Operation::Gram { a: a.into(), centers: true }, vec![output.into()])
+    }
+}

@@ -1,0 +1,168 @@
+//! Reductions. Every one is of columns: those of the transposed view for rows, and all of them together for the whole.
+//!
+//! The tiles of a band of columns pass through, top to bottom, while the band's summaries stay on the device.
+
+mod statistic;
+pub(super) mod summaries;
+mod verify;
+
+pub use statistic::{Per, Statistic};
+pub use verify::verify;
+
+use super::checks;
+use super::operands::{Port, Typed};
+use super::tiling::{EMULATED_SECONDS_PER_STEP, useful_cells};
+use crate::matrix::Rect;
+use crate::plan::{Emit, Layout, Link, Machine, OnDevice, Operand, Outline, Plan, Ring, Slots, Tile};
+use crate::{Error, ErrorKind, Result, View};
+use std::iter::successors;
+use summaries::Summaries;
+
+/// On one core.
+pub const EMULATED_SECONDS_PER_CELL: f64 = 15e-9;
+
+/// A summary is 80 bytes. Very long stored rows are cut, so that each column of a tile has this many cells to show for it.
+const FEWEST_ROWS: usize = 64;
+
+/// But not below this many cells, which a copy engine needs for its full rate.
+const SHORTEST_RUN: usize = 4096;
+
+/// The input as the columns to reduce, and each output as a row.
+pub fn check<'a>(
+    input: View<'a>,
+    per: Per,
+    statistics: &[Statistic],
+    outputs: &[View<'a>],
+) -> Result<(View<'a>, Vec<View<'a>>)> {
+    checks::real([input])?;
+    let (results, (rows, cols)) = (per.count(input.shape()), input.shape());
+    let is_empty = [rows * cols, rows, cols][per as usize] == 0;
+    let as_row = |(&statistic, &output): (&Statistic, &View<'a>)| {
+        if is_empty && matches!(statistic, Statistic::Min | Statistic::Max) {
+            let message =
+                format!("cannot take the {} of {}: there are no cells", statistic.name(), input.describe("the matrix"));
+            return Err(Error::new(ErrorKind::Shape, message));
+        }
+        let row = output.transposed_if(output.shape() == (results, 1));
+        checks::output(row, (1, results), Some(statistic.natural_dtype(input.dtype()))).map(|()| row)
+    };
+    let outputs = statistics.iter().zip(outputs).map(as_row).collect::<Result<_>>()?;
+    // For the whole, either way will do, and long columns make few summaries.
+    Ok((input.transposed_if(per == Per::Row || (per == Per::Matrix && cols > rows)), outputs))
+}
+
+pub struct Reduce {
+    machine: Machine,
+    operands: Vec<Operand>,
+    ring: Ring,
+    input: Port,
+    is_whole: bool,
+    outputs: Vec<(Statistic, Port)>,
+    tile: (usize, usize),
+}
+
+struct Memory {
+    landing: Slots,
+    summaries: Summaries,
+    /// For each output.
+    results: Vec<Slots>,
+    bytes: usize,
+}
+
+impl Reduce {
+    pub fn new(
+        machine: &Machine,
+        operands: &[Operand],
+        input: Port,
+        is_whole: bool,
+        outputs: Vec<(Statistic, Port)>,
+    ) -> Result<Self> {
+        let ring = Ring::for_operands(machine, operands)?;
+        let mut plan =
+            Self { machine: machine.clone(), operands: operands.into(), ring, input, is_whole, outputs, tile: (1, 1) };
+        let in_one_piece = if machine.zero_copy { ring.most_cells(operands, input.operand) } else { usize::MAX };
+        let largest = useful_cells(Rect::whole(input.shape).cells(), input.dtype.size()).min(in_one_piece);
+        for cells in successors(Some(largest), |&cells| (cells > 1).then_some(cells * 3 / 4)) {
+            plan.tile = plan.tile_of(cells);
+            if plan.memory().bytes <= machine.device_budget {
+                return Ok(plan);
+            }
+        }
+        Err(machine.budget_too_small(plan.memory().bytes))
+    }
+
+    /// Whole stored rows, where they fit.
+    fn tile_of(&self, cells: usize) -> (usize, usize) {
+        let stored = Rect::whole(self.input.shape).transposed_if(self.input.turned);
+        let longest = if self.input.turned { cells } else { (cells / FEWEST_ROWS).max(SHORTEST_RUN).min(cells) };
+        let cols = stored.cols.clamp(1, longest);
+        Rect::whole((stored.rows.clamp(1, cells / cols), cols)).transposed_if(self.input.turned).shape()
+    }
+
+    /// How many of them a band of so many columns has.
+    fn results(&self, cols: usize) -> usize {
+        if self.is_whole { 1 } else { cols }
+    }
+
+    fn tiles(&self) -> usize {
+        self.input.shape.0.div_ceil(self.tile.0) * self.input.shape.1.div_ceil(self.tile.1)
+    }
+
+    fn memory(&self) -> Memory {
+        let (mut layout, results) = (Layout::default(), self.results(self.tile.1));
+        let slots = if self.machine.zero_copy { 0 } else { self.tiles().min(3) };
+        let landing = layout.slots(slots, self.input.bytes_for(self.tile));
+        let summaries = Summaries::reserve(&mut layout, self.tile, self.input.turned, results);
+        let results = self.outputs.iter().map(|(_, port)| layout.slots(2, results * port.dtype.size())).collect();
+        Memory { landing, summaries, results, bytes: layout.bytes }
+    }
+
+    /// Reduces these columns, and stores their results.
+    fn band(&self, link: &mut Link, memory: &mut Memory, band: Rect) -> Result<()> {
+        let (input, results) = (self.input, self.results(band.cols));
+        let nothing = input.typed(Typed::absent().tile);
+        if band.cells() == 0 {
+            memory.summaries.add(link, nothing, results, false)?;
+        }
+        for (number, tile) in band.tiles(self.tile).enumerate() {
+            let tile = link.fetch(input.operand, input.stored(band.place(tile)), &mut memory.landing)?;
+            memory.summaries.add(link, input.typed(tile), results, number > 0)?;
+        }
+        for (&(statistic, port), slots) in self.outputs.iter().zip(&mut memory.results) {
+            let place = port.stored(Rect { top: 0, left: band.left, rows: 1, cols: results });
+            let row = Tile::dense(OnDevice, slots.rotate(), place.shape(), port.dtype.size());
+            link.emit(memory.summaries.finish(statistic, nothing, port.typed(row)))?;
+            link.store(row, port.operand, place)?;
+        }
+        Ok(())
+    }
+}
+
+impl Plan for Reduce {
+    fn outline(&self) -> Outline {
+        let (input, (rows, cols)) =
+            (self.operands[self.input.operand], self.input.stored(Rect::whole(self.tile)).shape());
+        let cells = Rect::whole(input.shape).cells() as f64;
+        Outline {
+            tiles: self.tiles(),
+            summary: format!("tiles of {rows} x {cols}"),
+            device_bytes: self.memory().bytes,
+            ring_bytes: self.ring.bytes,
+            bytes_uploaded: input.bytes(),
+            bytes_downloaded: self.outputs.iter().map(|(_, port)| port.bytes_for(port.shape)).sum(),
+            kernels: [summaries::KERNELS.into(), self.machine.link_kernels(&self.operands)].concat(),
+            bottleneck: input.slowest_lane(false),
+            emulator_seconds: cells * EMULATED_SECONDS_PER_CELL + self.tiles() as f64 * 5.0 * EMULATED_SECONDS_PER_STEP,
+        }
+    }
+
+    fn steps(&self, emit: Emit) -> Result<()> {
+        let (mut link, mut memory) = (Link::new(&self.machine, &self.operands, self.ring, emit), self.memory());
+        let whole = Rect::whole(self.input.shape);
+        if self.is_whole {
+            return self.band(&mut link, &mut memory, whole);
+        }
+        let mut bands = Rect::whole((1, whole.cols)).tiles((1, self.tile.1));
+        bands.try_for_each(|band| self.band(&mut link, &mut memory, Rect { rows: whole.rows, ..band }))
+    }
+}

@@ -1,0 +1,85 @@
+//! The launches that turn a tile into a summary of each of its columns.
+
+use super::Statistic;
+use crate::Result;
+use crate::ops::operands::Typed;
+use crate::plan::{Argument, Layout, Link, OnDevice, Step, Tile};
+use kernels::statistics::{WORDS, finish::FINISH, merge::MERGE, summarise::SUMMARISE};
+use simt::{launch::Kernel, warp::WARP_SIZE};
+
+/// The cells that one thread takes. Its sums are not compensated, so they must be short.
+const LONGEST_PART: usize = 128;
+
+/// A column that is stored as a row is shared by a warp, for the coalescing, while that leaves each thread this many.
+const SHORTEST_PART: usize = 16;
+
+/// The summaries that one thread merges.
+const FAN_IN: usize = 32;
+
+pub const KERNELS: [&Kernel; 3] = [&SUMMARISE[0], &MERGE[0], &FINISH[0]];
+
+/// Device memory for the summaries of tiles of up to one shape.
+#[derive(Clone, Copy)]
+pub struct Summaries {
+    /// The rounds of merging go from one of these to the other.
+    rounds: [usize; 2],
+    totals: usize,
+}
+
+fn parts(rows: usize, turned: bool) -> usize {
+    rows.div_ceil(LONGEST_PART).max(if turned { rows.div_ceil(SHORTEST_PART).min(WARP_SIZE) } else { 0 })
+}
+
+fn rows_at(offset: usize, count: usize) -> Tile<OnDevice> {
+    Tile::dense(OnDevice, offset, (count, WORDS), size_of::<u64>())
+}
+
+fn for_each_row(kernel: &'static Kernel, rows: Tile<OnDevice>, arguments: Vec<Argument>) -> Step {
+    Step::launch(kernel, (rows.rows, 1), 1, arguments)
+}
+
+impl Summaries {
+    /// There are `results` totals: one for each column, or one for them all.
+    pub fn reserve(layout: &mut Layout, (rows, cols): (usize, usize), turned: bool, results: usize) -> Self {
+        let mut room = |count: usize| layout.slots(1, rows_at(0, count).bytes()).nth(0);
+        let each = parts(rows, turned) * cols / results;
+        let second = if each > FAN_IN { each.div_ceil(FAN_IN) } else { 0 };
+        Self { rounds: [room(each * results), room(second * results)], totals: room(results) }
+    }
+
+    /// Sets the first `results` totals from a tile, or merges it into them. An empty tile is allowed.
+    pub fn add(&self, link: &mut Link, tile: Typed, results: usize, accumulate: bool) -> Result<()> {
+        let (rows, cols) = tile.shape();
+        let mut summaries = rows_at(self.rounds[0], parts(rows, tile.turned) * cols);
+        if summaries.rows > 0 {
+            let arguments = [&tile.read()[..], &[Argument::Writes(summaries.reachable())]].concat();
+            link.emit(for_each_row(&SUMMARISE[0], summaries, arguments))?;
+        }
+        let mut merge = |from: Tile<OnDevice>, to: Tile<OnDevice>, accumulate: bool| {
+            let arguments = [
+                Argument::Reads(from.reachable()),
+                Argument::Writes(to.reachable()),
+                Argument::Number(accumulate.into()),
+            ];
+            link.emit(for_each_row(&MERGE[0], to, arguments.into())).map(|()| to)
+        };
+        for offset in self.rounds.into_iter().cycle().skip(1) {
+            match summaries.rows / results {
+                each if each > FAN_IN => {
+                    summaries = merge(summaries, rows_at(offset, each.div_ceil(FAN_IN) * results), false)?
+                }
+                _ => break,
+            }
+        }
+        merge(summaries, rows_at(self.totals, results), accumulate).map(drop)
+    }
+
+    /// Fills the row `to` from the totals, which were taken of tiles like `input`.
+    pub fn finish(&self, statistic: Statistic, input: Typed, to: Typed) -> Step {
+        let totals = rows_at(self.totals, to.shape().1);
+        let [output, format] = to.written();
+        let arguments =
+            [Argument::Reads(totals.reachable()), input.format(), output, format, Argument::Number(statistic.code())];
+        for_each_row(&FINISH[0], totals, arguments.into())
+    }
+}

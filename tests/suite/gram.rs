@@ -1,0 +1,110 @@
+//! Gram matrices, and products of mixed and standardised factors, against sums in f64.
+
+use crate::cases::{Layout, Settings, engine, engine_with_tile_memory, layout, length, seeded, settings};
+use crate::fixtures::noise;
+use crate::numbers::{Number, assert_close, matrix, with_type};
+use ndarray::{Array2, ArrayView2, Axis};
+use proptest::prelude::*;
+use tiled::{Input, View};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Gram,
+    Centered,
+    /// Of the transpose, by a matrix of another type.
+    Product,
+}
+
+fn centered(a: &Array2<f64>) -> Array2<f64> {
+    a.mean_axis(Axis(0)).map_or(a.clone(), |means| a - &means)
+}
+
+/// Each entry is within `share` of the product of its two columns' norms.
+fn assert_product(found: ArrayView2<f64>, a: &Array2<f64>, b: &Array2<f64>, share: f64) {
+    let [left, right] = [a, b].map(|factor| factor.map_axis(Axis(0), |column| column.dot(&column).sqrt()));
+    for ((i, j), &expected) in a.t().dot(b).indexed_iter() {
+        assert_close(found[(i, j)], expected, share * left[i] * right[j]);
+    }
+}
+
+fn check<A: Number, R: Number>(
+    shape: (usize, usize),
+    kind: Kind,
+    standardises: bool,
+    layouts: [Layout; 3],
+    settings: &Settings,
+) {
+    let (engine, row, other_shape) = (settings.open(), (1, shape.1), (shape.0, 37));
+    let ((a, values), (other, other_values)) = (matrix::<A>(shape, 1), matrix::<i8>(other_shape, 2));
+    let [(shift, shifts), (scale, scales)] = [3, 4].map(|seed| matrix::<f32>(row, seed));
+    let (a, other) = (layouts[0].input(&engine, shape, &a), layouts[1].input(&engine, other_shape, &other));
+    let [shift, scale] = [shift, scale].map(|cells| layouts[1].input(&engine, row, &cells));
+    let array = |shape, values| Array2::from_shape_vec(shape, values).unwrap();
+
+    let (mut input, mut left) = (Input::from(a.view()), array(shape, values));
+    if standardises {
+        (input, left) =
+            (input.subtract(shift.view()).divide(scale.view()), (left - array(row, shifts)) / array(row, scales));
+    }
+    left = if kind == Kind::Centered { centered(&left) } else { left };
+    let right = if kind == Kind::Product { array(other_shape, other_values) } else { left.clone() };
+
+    let result_shape = (shape.1, right.ncols());
+    let mut output = layouts[2].output::<R>(&engine, result_shape);
+    let report = match kind {
+        Kind::Gram => engine.gram(input, output.view_mut()),
+        Kind::Centered => engine.centered_gram(input, output.view_mut()),
+        Kind::Product => engine.matmul(input.t(), other.view(), output.view_mut()),
+    };
+    settings.assert_kept(&engine, &report.unwrap());
+    let found = array(result_shape, output.finish().into_iter().map(R::value).collect());
+    assert!(kind == Kind::Product || found == found.t());
+    assert_product(found.view(), &left, &right, R::ROUNDING + if R::ROUNDING < 1e-10 { 1e-12 } else { 2e-6 });
+}
+
+proptest! {
+    #![proptest_config(seeded(90))]
+
+    #[test]
+    fn they_agree_with_a_reference_and_a_gram_matrix_is_exactly_symmetric(
+        (dtype, result) in (0..12usize, 0..3),
+        shape in prop_oneof![3 => (length(200), length(150)), 1 => (length(9000), 1..6usize)],
+        kind in prop_oneof![Just(Kind::Gram), Just(Kind::Centered), Just(Kind::Product)],
+        standardises in any::<bool>(),
+        layouts in [layout(), layout(), layout()],
+        settings in settings(),
+    ) {
+        // The squares of 64-bit integers overflow anything but f64.
+        match if dtype % 4 == 3 && dtype > 3 { 0 } else { result } {
+            0 => with_type!(dtype, check::<_, f64>(shape, kind, standardises, layouts, &settings)),
+            1 => with_type!(dtype, check::<_, f32>(shape, kind, standardises, layouts, &settings)),
+            _ => with_type!(dtype, check::<_, half::bf16>(shape, kind, standardises, layouts, &settings)),
+        }
+    }
+}
+
+#[test]
+fn a_tall_matrix_is_read_once_and_neither_its_length_nor_its_means_do_harm() {
+    let engine = if engine().is_emulated() { engine_with_tile_memory(1 << 20) } else { engine() };
+    let rows = if engine.is_emulated() { 200_000 } else { 40_000_000 };
+    // One column drifts, so that no early estimate of its mean would serve.
+    let cell = |(i, x): (usize, f64)| if i % 2 == 0 { 1e6 + 4.0 * x } else { 1e4 + x + (i * 100 / rows) as f64 } as f32;
+    let cells: Vec<f32> = noise(2 * rows, 1).into_iter().enumerate().map(cell).collect();
+    let (a, exact) =
+        (View::new(&cells, rows, 2).unwrap(), Array2::from_shape_fn((rows, 2), |(i, j)| f64::from(cells[2 * i + j])));
+
+    let mut found = Array2::<f32>::zeros((2, 2));
+    assert_eq!(engine.centered_gram(a, found.view_mut()).unwrap().bytes_uploaded, 8 * rows);
+    assert_product(found.mapv(f64::from).view(), &centered(&exact), &centered(&exact), 2e-6);
+    engine.gram(a, found.view_mut()).unwrap();
+    assert_product(found.mapv(f64::from).view(), &exact, &exact, 5e-5);
+}
+
+#[test]
+fn a_result_larger_than_the_budget_is_made_in_blocks() {
+    let a = Array2::from_shape_vec((50, 400), noise(50 * 400, 1)).unwrap();
+    let mut found = Array2::<f64>::zeros((400, 400));
+    let report = engine_with_tile_memory(600 << 10).centered_gram(a.view(), found.view_mut()).unwrap();
+    assert!(report.bytes_downloaded > 2 * (600 << 10) && found == found.t());
+    assert_product(found.view(), &centered(&a), &centered(&a), 1e-13);
+}

@@ -1,0 +1,109 @@
+//! The commands that compute: their options, and the types and shapes of their results, which are NumPy's.
+
+use crate::fixtures::{Sandbox, header, load, npy, save};
+use bytemuck::Pod;
+use serde_json::json;
+use std::{fmt::Debug, fs};
+
+/// Beside `a.npy`, which is [[1, 2, 3], [4, 5, 6]] in f64.
+fn sandbox() -> Sandbox {
+    let sandbox = Sandbox::new();
+    save(&sandbox.path("bytes.npy"), &[2, 3], &[1i8, -2, 3, 100, 100, -6]);
+    save(&sandbox.path("row.npy"), &[3], &[1.0f32, 2.0, 4.0]);
+    save(&sandbox.path("column.npy"), &[2, 1], &[10i32, 20]);
+    sandbox
+}
+
+#[track_caller]
+fn gives<T: Pod + PartialEq + Debug>(sandbox: &Sandbox, line: &str, (descr, shape): (&str, &str), cells: &[T]) {
+    sandbox.run(&format!("{line} -o out.npy --verify"));
+    assert_eq!(load::<T>(&sandbox.path("out.npy")), (header(descr, "False", shape), cells.to_vec()), "{line}");
+}
+
+#[test]
+fn reductions() {
+    let it = sandbox();
+    gives(&it, "reduce sum bytes.npy --axis 0", ("<i8", "(3,)"), &[101i64, 98, -3]);
+    gives(&it, "reduce min bytes.npy --axis -1 --keepdims", ("|i1", "(2, 1)"), &[-2i8, -6]);
+    gives(&it, "reduce mean bytes.npy --axis 0 --cols :2", ("<f8", "(2,)"), &[50.5, 49.0]);
+    gives(&it, "reduce max row.npy --axis 0", ("<f4", "()"), &[4.0f32]);
+    gives(&it, "reduce var a.npy --axis 0 --dtype f32", ("<f4", "(3,)"), &[2.25f32; 3]);
+
+    it.run("reduce mean,std a.npy --axis 0 -o m.npy -o s.npy");
+    assert_eq!(["m.npy", "s.npy"].map(|name| load::<f64>(&it.path(name)).1), [[2.5, 3.5, 4.5], [1.5; 3]]);
+    assert_eq!(it.run("reduce sum a.npy"), "21.0\n");
+    assert_eq!(it.run("reduce min,max bytes.npy --axis 1"), "min -2 -6\nmax 3 100\n");
+    assert_eq!(it.json("reduce sum,max bytes.npy")["values"], json!({"sum": 196, "max": 100}));
+    assert_eq!(it.json("reduce mean a.npy --rows 0:0")["value"], "nan");
+
+    it.refuses("reduce min a.npy --rows 0:0", &["there are no cells"]);
+    it.refuses("reduce sum row.npy --axis 1", &["a vector", "no axis 1"]);
+    it.refuses("reduce min,max a.npy -o x.npy -o ./x.npy", &["named for two outputs"]);
+    it.command("reduce min,max a.npy -o x.npy").assert().code(2);
+}
+
+#[test]
+fn maps() {
+    let it = sandbox();
+    gives(&it, "map mul bytes.npy row.npy", ("<f4", "(2, 3)"), &[1.0f32, -4.0, 12.0, 100.0, 200.0, -24.0]);
+    gives(&it, "map sub row.npy column.npy", ("<f8", "(2, 3)"), &[-9.0, -8.0, -6.0, -19.0, -18.0, -16.0]);
+    gives(&it, "map mul row.npy -0.1", ("<f4", "(3,)"), &[-0.1f32, -0.2, -0.4]);
+    gives(&it, "map div row.npy 0 --rows -1:", ("<f4", "(1,)"), &[f32::INFINITY]);
+    it.refuses("map add a.npy row.npy --cols :2 -o x.npy", &["a.npy (2 x 2)", "row.npy (1 x 3)"]);
+}
+
+#[test]
+fn copies_and_slices() {
+    let it = sandbox();
+    gives(&it, "copy bytes.npy --rows ::-1 --cols ::2", ("|i1", "(2, 2)"), &[100i8, -6, 1, 3]);
+    gives(&it, "transpose a.npy --cols -2: --dtype f32", ("<f4", "(2, 2)"), &[2.0f32, 5.0, 3.0, 6.0]);
+    gives(
+        &it,
+        "copy bytes.npy --cols 1: --subtract row.npy --divide 2",
+        ("<f4", "(2, 2)"),
+        &[-2.0f32, -0.5, 49.0, -5.0],
+    );
+    assert_eq!(it.json("copy a.npy --rows 1: --cols :2 -o x.npy")["bytes_uploaded"], 16);
+    it.refuses("copy a.npy --rows :1 --subtract column.npy -o x.npy", &["cannot shift", "column.npy (2 x 1)"]);
+
+    gives(&it, "copy row.npy --dtype bf16", ("<V2", "(3,)"), &[0x3f80u16, 0x4000, 0x4080]);
+    it.refuses("reduce sum out.npy", &["--input-dtype bf16"]);
+    assert_eq!(it.run("reduce sum out.npy --input-dtype bf16"), "7.0\n");
+
+    fs::write(it.path("mask.npy"), npy(1, &header("|b1", "False", "(4,)"), &[1, 0, 1, 1])).unwrap();
+    assert_eq!(it.json("reduce sum,min mask.npy")["values"], json!({"sum": 3, "min": false}));
+}
+
+#[test]
+fn complex_numbers_are_moved_but_not_computed_with() {
+    let (it, parts) = (sandbox(), (0..2 * 70 * 40).map(f64::from).collect::<Vec<_>>());
+    let bytes: Vec<u8> = parts.iter().flat_map(|part| part.to_be_bytes()).collect();
+    fs::write(it.path("z.npy"), npy(1, &header(">c16", "False", "(70, 40)"), &bytes)).unwrap();
+    let turned: Vec<f64> = (0..parts.len()).map(|i| parts[(i / 2 % 70 * 40 + i / 2 / 70) * 2 + i % 2]).collect();
+    for route in ["copy", "zero-copy"] {
+        gives(&it, &format!("transpose z.npy --route {route}"), ("<c16", "(40, 70)"), &turned);
+        gives(&it, &format!("copy z.npy --route {route}"), ("<c16", "(70, 40)"), &parts);
+    }
+    for line in [
+        "reduce sum z.npy",
+        "map add z.npy 1",
+        "gram z.npy",
+        "copy z.npy --dtype f32",
+        "matmul z.npy z.npy --transpose-a",
+    ] {
+        it.refuses(&format!("{line} -o x.npy"), &["z.npy", "complex"]);
+    }
+}
+
+#[test]
+fn products() {
+    let it = sandbox();
+    gives(&it, "matmul bytes.npy row.npy", ("<f4", "(2,)"), &[9.0f32, 276.0]);
+    gives(&it, "matmul a.npy column.npy --transpose-a --subtract row.npy", ("<f8", "(3, 1)"), &[60.0, 60.0, 30.0]);
+    gives(&it, "gram bytes.npy --cols 1:", ("<f4", "(2, 2)"), &[10_004.0f32, -606.0, -606.0, 45.0]);
+    gives(&it, "gram a.npy --outer", ("<f8", "(2, 2)"), &[14.0, 32.0, 32.0, 77.0]);
+    gives(&it, "gram a.npy --center --cols :2 --divide row.npy", ("<f8", "(2, 2)"), &[4.5, 2.25, 2.25, 1.125]);
+    gives(&it, "gram a.npy --center --outer", ("<f8", "(2, 2)"), &[6.75, -6.75, -6.75, 6.75]);
+    gives(&it, "gram row.npy", ("<f4", "()"), &[21.0f32]);
+    it.refuses("gram a.npy --center --divide column.npy -o x.npy", &["only if their shift and scale are rows"]);
+}
