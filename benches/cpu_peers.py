@@ -29,6 +29,7 @@ def jobs(library: ModuleType, cells: NDArray[np.float32]) -> dict[str, Callable[
         "gram": lambda: a.T @ a,
         "gram_centered": centered_gram,
         "map": lambda: library.subtract(a, a[0], out=out),
+        "stencil": lambda: 0.5 * a[1:-1, 1:-1] + 0.125 * (a[:-2, 1:-1] + a[2:, 1:-1] + a[1:-1, :-2] + a[1:-1, 2:]),
     }
 
 

@@ -35,11 +35,11 @@ mod report;
 mod run;
 mod settings;
 
-pub use device::{DeviceChoice, PinnedMatrix};
+pub use device::{DeviceChoice, PinnedMatrix, ResidentMatrix};
 pub use engine::Engine;
 pub use error::{Error, ErrorKind, Result};
 pub use matrix::{DType, Element, Input, MatrixFile, OutputFile, View, ViewMut};
-pub use ops::{Operator, Per, Statistic};
+pub use ops::{Operator, Per, Statistic, TileKernel};
 pub use plan::{Lane, Route};
 pub use report::{BusySeconds, Report, Verification};
 pub use run::Span;

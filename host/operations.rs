@@ -1,7 +1,7 @@
 //! The operations that an engine offers.
 
 use crate::ops::Operation;
-use crate::{Engine, Input, Operator, Per, Report, Result, Statistic, View, ViewMut};
+use crate::{Engine, Input, Operator, Per, Report, ResidentMatrix, Result, Statistic, TileKernel, View, ViewMut};
 
 impl Engine {
     /// `output = inputᵀ`. With one element type on both sides, whichever it is, the bits are kept; else as [`Self::copy`].
@@ -39,7 +39,88 @@ impl Engine {
         b: impl Into<Input<'a>>,
         output: impl Into<ViewMut<'a>>,
     ) -> Result<Report> {
-        self.perform(Operation::Matmul([a.into(), b.into()].into()), vec![output.into()])
+        self.perform(Operation::Matmul([a.into(), b.into()].into(), None), vec![output.into()])
+    }
+
+    /// `c = alpha · a · b + beta · c`, with the types of [`Self::matmul`]. As in BLAS, a term whose factor is 0 is left
+    /// out, NaN or not.
+    ///
+    /// ```
+    /// use ndarray::array;
+    ///
+    /// let (a, mut c) = (array![[1.0, 2.0], [3.0, 4.0]], array![[1.0, 1.0], [1.0, 1.0]]);
+    /// tiled::Engine::builder().open()?.gemm(2.0, a.view(), a.view(), -1.0, c.view_mut())?;
+    /// assert_eq!(c, array![[13.0, 19.0], [29.0, 43.0]]);
+    /// # Ok::<(), tiled::Error>(())
+    /// ```
+    pub fn gemm<'a>(
+        &self,
+        alpha: f64,
+        a: impl Into<Input<'a>>,
+        b: impl Into<Input<'a>>,
+        beta: f64,
+        c: impl Into<ViewMut<'a>>,
+    ) -> Result<Report> {
+        self.perform(Operation::Matmul([a.into(), b.into()].into(), Some((alpha, beta))), vec![c.into()])
+    }
+
+    /// A copy of a matrix in device memory. It is the caller's, and does not count towards the device budget.
+    ///
+    /// ```
+    /// use tiled::{Engine, View};
+    ///
+    /// let engine = Engine::builder().open()?;
+    /// let a = engine.resident(View::new(&[1.0, 2.0, 3.0, 4.0], 2, 2)?)?;
+    /// let mut square = engine.resident(a.view())?;
+    /// assert_eq!(engine.matmul(a.view(), a.view(), square.view_mut())?.bytes_uploaded, 0);
+    /// assert_eq!(square.view().to_vec::<f64>()?, [7.0, 10.0, 15.0, 22.0]);
+    /// # Ok::<(), tiled::Error>(())
+    /// ```
+    pub fn resident<'a>(&self, matrix: impl Into<View<'a>>) -> Result<ResidentMatrix> {
+        let matrix = matrix.into();
+        let mut resident = ResidentMatrix::new(self.device(), matrix.dtype(), matrix.shape())?;
+        self.copy(matrix, resident.view_mut())?;
+        Ok(resident)
+    }
+
+    /// Runs your own kernel on every tile of `output`, with the same tile of each of `inputs`, which have its shape.
+    /// [`TileKernel`] says what the kernel is given, and `examples/heat` is a whole crate.
+    ///
+    /// A matrix that is stored by columns is gathered cell by cell, which is slow. Verification checks no entries.
+    ///
+    /// ```
+    /// use simt::{Global, GlobalMut, kernel, thread};
+    /// use tiled::{DeviceChoice, Engine, TileKernel, View, ViewMut};
+    ///
+    /// #[kernel(block = 32, tile = (1, 32))]
+    /// fn add(input: Global<u32>, output: GlobalMut<u32>, amount: u64) {
+    ///     let (row, left) = output.block_corner((1, 32));
+    ///     let col = left + thread::thread_idx_x() as usize;
+    ///     output.set_if_inside(row, col, input.get_or_zero(row, col) + amount as u32);
+    /// }
+    ///
+    /// // For a GPU, the PTX is `simt::include_ptx!()`. The emulator needs none.
+    /// let (kernel, mut sums) = (TileKernel::new(&ADD[0], [""; 3]), [0u32; 3]);
+    /// let engine = Engine::builder().device(DeviceChoice::Emulator).open()?;
+    /// let inputs = [View::new(&[1u32, 2, 3], 1, 3)?];
+    /// // SAFETY: each thread writes one cell of its own, and only inside the matrix.
+    /// unsafe { engine.for_each_tile(kernel, &inputs, ViewMut::new(&mut sums, 1, 3)?, &[10]) }?;
+    /// assert_eq!(sums, [11, 12, 13]);
+    /// # Ok::<(), tiled::Error>(())
+    /// ```
+    ///
+    /// # Safety
+    /// The kernel has the parameters that it declares, stays inside its matrices, writes none but the output, and is
+    /// free of races. A GPU checks none of that. The emulator checks the bounds, and races in shared memory.
+    pub unsafe fn for_each_tile<'a>(
+        &self,
+        kernel: TileKernel,
+        inputs: &[View<'a>],
+        output: impl Into<ViewMut<'a>>,
+        numbers: &[u64],
+    ) -> Result<Report> {
+        kernel.load(&**self.device())?;
+        self.perform(Operation::Own(kernel, inputs.into(), numbers.into()), vec![output.into()])
     }
 
     /// Fills an f32 or f64 matrix with standard normal numbers. They depend on the seed and the shape alone.

@@ -73,6 +73,11 @@ pub fn beside_the_link(_: &Engine) -> Outcome {
     show("map", "pageable", ours, measure::link(&engine, true)?.median(), report);
     drop(output);
 
+    println!(
+        "the stencil of examples/heat on the CPU: NumPy {} and PyTorch {}",
+        cpu["NumPy"]["stencil"], cpu["PyTorch"]["stencil"]
+    );
+
     let mut bytes = engine.pinned::<i8>(4 * ROWS, COLS)?;
     bytes
         .as_mut_slice()

@@ -57,7 +57,7 @@ pub fn run(Arguments { command, options }: Arguments) -> Result<()> {
                 [transpose_a, transpose_b],
             )?;
             write(
-                Operation::Matmul(factors.into()),
+                Operation::Matmul(factors.into(), None),
                 NewMatrix { numpy_shape, ..new_matrix(&output, dtype, shape, 2) },
                 &output,
                 &options,

@@ -5,12 +5,14 @@ mod cuda;
 mod emulator;
 mod instruments;
 mod memory;
+mod resident;
 
 pub use choice::DeviceChoice;
 pub(crate) use choice::{Opened, open};
 pub use instruments::{Driver, Features, RawCopy, RawStream, Side};
 pub(crate) use memory::identity;
 pub use memory::{DeviceMemory, PinnedMatrix, PinnedMemory};
+pub use resident::ResidentMatrix;
 
 use crate::{Error, ErrorKind, Result, error::size, matrix::PinnedAddress};
 use simt::launch::{Arch, Kernel};
@@ -64,6 +66,11 @@ pub trait Device: Send + Sync {
 
     /// Compiles a kernel now, so that its first launch does not hold up the others.
     fn load(&self, kernel: &'static Kernel) -> Result<()>;
+
+    /// The same for a kernel that is not one of ours, from the PTX that holds it.
+    fn load_from(&self, kernel: &'static Kernel, _ptx: &str) -> Result<()> {
+        self.load(kernel)
+    }
 
     /// Three idle streams, whose clock starts now.
     fn streams(&self) -> Result<Box<dyn Streams + '_>>;

@@ -18,4 +18,4 @@ pub use view::{PinnedAddress, View, ViewMut};
 pub(crate) use file::{as_matrix, result_bytes};
 pub(crate) use pending::{PendingFile, remove_unfinished_files};
 pub(crate) use rect::Rect;
-pub(crate) use view::Storage;
+pub(crate) use view::{Remote, Storage};

@@ -31,6 +31,13 @@ impl Rect {
         if cols == 1 { Self { left: 0, cols: own.cols.min(1), ..own } } else { own }
     }
 
+    /// With so many more cells on every side, as far as a matrix of this shape reaches.
+    pub fn grown(self, cells: usize, (rows, cols): (usize, usize)) -> Self {
+        let (top, left) = (self.top.saturating_sub(cells), self.left.saturating_sub(cells));
+        let (bottom, right) = ((self.top + self.rows + cells).min(rows), (self.left + self.cols + cells).min(cols));
+        Self { top, left, rows: bottom - top, cols: right - left }
+    }
+
     /// Where a part of this rectangle lies, if `part` is counted from this one's corner.
     pub fn place(self, part: Self) -> Self {
         Self { top: self.top + part.top, left: self.left + part.left, ..part }

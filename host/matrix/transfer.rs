@@ -34,6 +34,11 @@ impl View<'_> {
             Storage::File(file, start) => {
                 runs.try_for_each(|(offset, run)| file.read(start.wrapping_add_signed(offset), run))
             }
+            Storage::Resident(memory, start) => {
+                let mut runs = runs.map(|(offset, run)| (start + offset as usize, run.as_mut_ptr()));
+                // SAFETY: each run is cells of this view, and a part of the buffer. That is borrowed exclusively.
+                unsafe { memory.copy_runs(&mut runs, length, true) }
+            }
             _ => {
                 let start = self.address();
                 // SAFETY: each run is cells of this view, which its borrow keeps alive and unchanged.
@@ -53,6 +58,11 @@ impl View<'_> {
         match self.storage {
             Storage::File(file, start) => {
                 runs.try_for_each(|(offset, run)| file.write(start.wrapping_add_signed(offset), run))
+            }
+            Storage::Resident(memory, start) => {
+                let mut runs = runs.map(|(offset, run)| (start + offset as usize, run.as_ptr().cast_mut()));
+                // SAFETY: each run is cells of this view, and a part of the buffer. The caller may write the cells.
+                unsafe { memory.copy_runs(&mut runs, length, false) }
             }
             _ => {
                 let start = self.address();
@@ -80,7 +90,7 @@ impl View<'_> {
         match self.storage {
             Storage::Pageable(address) => address as *mut u8,
             Storage::Pinned(address) => address.on_host as *mut u8,
-            Storage::File(..) | Storage::Unwritten => unreachable!("this view is not in memory"),
+            _ => unreachable!("this view is not in the host's memory"),
         }
     }
 }

@@ -4,7 +4,7 @@ use super::{DType, Element, Rect, file::OpenFile};
 use crate::{Error, ErrorKind, Result};
 use ndarray::{ArrayView2, ArrayViewMut2};
 use std::ops::{Bound, Range, RangeBounds};
-use std::{fmt, marker::PhantomData};
+use std::{fmt, marker::PhantomData, panic::RefUnwindSafe};
 
 /// An address in pinned memory. Only pinning makes one, so an asynchronous copy cannot be given pageable memory.
 #[derive(Clone, Copy, Debug)]
@@ -27,17 +27,35 @@ impl PinnedAddress {
     }
 }
 
+/// Device memory, which the host reaches only through its driver.
+pub(crate) trait Remote: Send + Sync + RefUnwindSafe {
+    /// The device that holds it. To any other, it is as pageable memory.
+    fn device(&self) -> usize;
+
+    /// Copies runs of so many bytes, each with its address on the device and on the host.
+    ///
+    /// # Safety
+    /// Both sides of each run are valid, and nothing else uses the side that is written.
+    unsafe fn copy_runs(
+        &self,
+        runs: &mut dyn Iterator<Item = (usize, *mut u8)>,
+        bytes: usize,
+        to_host: bool,
+    ) -> Result<()>;
+}
+
 /// Where a view's first cell is.
 #[derive(Clone, Copy)]
 pub(crate) enum Storage<'a> {
     Pageable(usize),
     Pinned(PinnedAddress),
+    Resident(&'a dyn Remote, usize),
     File(&'a OpenFile, usize),
     /// The output of a dry run, planned as a file.
     Unwritten,
 }
 
-/// A matrix to read: in a slice, an `ndarray` array, pinned memory or a file.
+/// A matrix to read: in a slice, an `ndarray` array, pinned memory, device memory or a file.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub(crate) storage: Storage<'a>,
@@ -94,6 +112,7 @@ impl<'a> View<'a> {
             // Only a view of an array or a file can run backwards.
             Storage::Pinned(address) => Storage::Pinned(address.plus(bytes as usize)),
             Storage::File(file, offset) => Storage::File(file, offset.wrapping_add_signed(bytes)),
+            Storage::Resident(memory, address) => Storage::Resident(memory, address + bytes as usize),
             Storage::Unwritten => Storage::Unwritten,
         };
         Self { storage, shape: rect.shape(), ..self }
@@ -122,14 +141,13 @@ impl<'a> View<'a> {
             ((_, 1), (step, _)) => step == 1,
             (_, (down, across)) => across != 1 && down.abs() < across.abs(),
         };
-        let mut stored = self.transposed_if(flip);
-        if stored.shape.0 == 1 {
-            stored.strides.0 = stored.shape.1 as isize;
-        }
-        if stored.shape.1 == 1 {
-            stored.strides.1 = 1;
-        }
-        (stored, flip)
+        (self.transposed_if(flip).with_plain_strides(), flip)
+    }
+
+    /// The stride of an axis of length 1 means nothing, and is set to that of a dense matrix.
+    pub(crate) fn with_plain_strides(self) -> Self {
+        let down = if self.shape.0 == 1 { self.shape.1 as isize } else { self.strides.0 };
+        Self { strides: (down, if self.shape.1 == 1 { 1 } else { self.strides.1 }), ..self }
     }
 
     /// For messages: the file's name, or else `name`, and the shape.
@@ -142,7 +160,7 @@ impl<'a> View<'a> {
     }
 }
 
-/// A matrix to write: in a slice, an `ndarray` array, pinned memory or a new file.
+/// A matrix to write: in a slice, an `ndarray` array, pinned memory, device memory or a new file.
 #[derive(Debug)]
 pub struct ViewMut<'a> {
     view: View<'a>,

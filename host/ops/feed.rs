@@ -2,7 +2,7 @@
 
 use super::operands::{Operands, Port, Typed};
 use crate::matrix::Rect;
-use crate::plan::{Layout, Link, Machine, OnDevice, Reachable, Step, Tile};
+use crate::plan::{Layout, Link, Machine, OnDevice, Operand, Reachable, Step, Tile};
 use crate::{DType, Input, Result};
 use kernels::numbers::convert::CONVERT;
 use simt::launch::Kernel;
@@ -38,16 +38,12 @@ impl Feed {
         if self.vectors.iter().any(Option::is_some) { 3 } else { 0 }
     }
 
-    pub fn vector_bytes(&self) -> usize {
-        self.vectors.iter().flatten().map(|port| port.bytes_for(port.shape)).sum()
+    pub fn vector_bytes(&self, operands: &[Operand]) -> usize {
+        self.vectors.iter().flatten().map(|port| operands[port.operand].link_bytes()).sum()
     }
 
     pub fn reserve_vectors(&self, layout: &mut Layout) -> Vectors {
-        let mut reserve = |port: Port| {
-            let offset = layout.slots(1, port.bytes_for(port.shape)).nth(0);
-            Tile::dense(OnDevice, offset, port.stored(Rect::whole(port.shape)).shape(), port.dtype.size())
-        };
-        self.vectors.map(|port| port.map(&mut reserve))
+        self.vectors.map(|port| port.map(|port| port.reserve_whole(layout)))
     }
 
     pub fn load_vectors(&self, link: &mut Link, tiles: Vectors) -> Result<()> {

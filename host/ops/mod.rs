@@ -7,6 +7,7 @@ mod gram;
 mod map;
 mod matmul;
 mod operands;
+mod own_kernel;
 mod random;
 mod reduce;
 mod sample;
@@ -18,6 +19,7 @@ mod transpose;
 pub use gram::check_centering;
 pub use map::{Operator, broadcast_shape};
 pub use matmul::product_shape;
+pub use own_kernel::TileKernel;
 pub use reduce::{Per, Statistic};
 pub use sample::{integers, values};
 
@@ -33,7 +35,9 @@ pub enum Operation<'a> {
     /// A transpose is a copy of the transposed view.
     Copy(Input<'a>),
     Map(Operator, View<'a>, View<'a>),
-    Matmul(Box<[Input<'a>; 2]>),
+    /// With α and β, if the output is blended.
+    Matmul(Box<[Input<'a>; 2]>, Option<(f64, f64)>),
+    Own(TileKernel, Vec<View<'a>>, Vec<u64>),
     Gram {
         a: Input<'a>,
         centers: bool,
@@ -90,30 +94,55 @@ impl<'a> Job<'a> {
                 let plan = map::plan(machine, &operands.described, operator, ports)?;
                 Self::of(plan, operands, move || map::verify(operator, a, b, output))
             }
-            Operation::Matmul(factors) => {
+            Operation::Matmul(factors, blend) => {
                 let [a, b] = *factors;
                 factors.into_iter().try_for_each(checks::input)?;
                 checks::output(output, product_shape(a.cells, b.cells)?, None)?;
                 // The kernels want the depth down the rows of both factors, and Cᵀ = BᵀAᵀ.
-                let feeds = if flip { [b, a.t()] } else { [a.t(), b] }.map(|factor| Feed::new(&mut operands, factor));
-                let port = operands.output(stored_output);
-                let plan = matmul::Matmul::new(machine, &operands.described, feeds, port)?;
-                let rounding = (plan.roundings(), arithmetic(&[a, b], output));
-                Self::of(plan, operands, move || matmul::verify([a.t(), b], false, output, rounding))
+                let deep = if flip { [b, a.t()] } else { [a.t(), b] };
+                let (before, arithmetic) =
+                    (blend.map(|blend| matmul::Before::read(output, blend)).transpose()?, arithmetic(&[a, b], output));
+                let check = move |roundings| {
+                    move || matmul::verify([a.t(), b], (false, before.as_ref()), output, (roundings, arithmetic))
+                };
+
+                if let Some((vector, matrix, row)) =
+                    reduce::as_weighted_sum([a.t(), b], output, machine).filter(|_| blend.is_none())
+                {
+                    let ports = (operands.input(matrix), Some(operands.input(vector)));
+                    let sums = vec![(Statistic::Sum, operands.output(row))];
+                    let plan = reduce::Reduce::new(machine, &operands.described, ports, false, sums)?;
+                    return Ok(Self::of(plan, operands, check(reduce::roundings(arithmetic))));
+                }
+                let (feeds, port) =
+                    (deep.map(|factor| Feed::new(&mut operands, factor)), operands.output(stored_output));
+                let blend = blend.map(|(alpha, beta)| matmul::Blend {
+                    alpha,
+                    beta,
+                    old: (beta != 0.0).then(|| operands.input(stored_output)),
+                });
+                let plan = matmul::Matmul::new(machine, &operands.described, feeds, port, blend)?;
+                let check = check(plan.roundings());
+                Self::of(plan, operands, check)
+            }
+            Operation::Own(kernel, inputs, numbers) => {
+                let plan = own_kernel::OwnKernel::new(machine, &mut operands, kernel, (&inputs, output), numbers)?;
+                Self::of(plan, operands, || Ok(Verification::default()))
             }
             Operation::Gram { a, centers } => {
                 let a = gram::check(a, centers, output)?;
                 let (feed, port) = (Feed::new(&mut operands, a), operands.output(stored_output));
                 let plan = gram::Gram::new(machine, &operands.described, feed, port, centers)?;
                 let rounding = (plan.roundings(), arithmetic(&[a], output));
-                Self::of(plan, operands, move || matmul::verify([a, a], centers, output, rounding))
+                Self::of(plan, operands, move || matmul::verify([a, a], (centers, None), output, rounding))
             }
             Operation::Reduce(input, per, statistics) => {
                 let (columns, rows) = reduce::check(input, per, &statistics, &outputs)?;
                 let port = operands.input(columns);
                 let results =
                     statistics.iter().zip(&rows).map(|(&statistic, &row)| (statistic, operands.output(row))).collect();
-                let plan = reduce::Reduce::new(machine, &operands.described, port, per == Per::Matrix, results)?;
+                let plan =
+                    reduce::Reduce::new(machine, &operands.described, (port, None), per == Per::Matrix, results)?;
                 Self::of(plan, operands, move || reduce::verify(columns, per == Per::Matrix, &statistics, &rows))
             }
             Operation::Random { seed } => {

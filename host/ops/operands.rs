@@ -1,7 +1,7 @@
 //! A job's matrices: as the runner needs them, and as a plan does.
 
 use crate::matrix::{Rect, Storage};
-use crate::plan::{Argument, Operand, Place, Reachable, Tile};
+use crate::plan::{Argument, Layout, OnDevice, Operand, Place, Reachable, Tile};
 use crate::{DType, View};
 use kernels::numbers::{Format, Kind};
 
@@ -20,6 +20,8 @@ pub struct Port {
     pub dtype: DType,
     pub shape: (usize, usize),
     pub turned: bool,
+    /// The cells that a part also takes, on every side.
+    pub halo: usize,
 }
 
 impl<'a> Operands<'a> {
@@ -28,40 +30,59 @@ impl<'a> Operands<'a> {
     }
 
     pub fn input(&mut self, view: View<'a>) -> Port {
-        self.add(view, false)
+        self.add(view.as_stored(), false)
     }
 
     pub fn output(&mut self, view: View<'a>) -> Port {
-        self.add(view, true)
+        self.add(view.as_stored(), true)
+    }
+
+    /// For a kernel that cannot be told to turn it. A matrix that is stored by columns is then gathered cell by cell.
+    pub fn by_rows(&mut self, view: View<'a>, is_output: bool) -> Port {
+        self.add((view.with_plain_strides(), false), is_output)
     }
 
     pub fn writes_a_file(&self) -> bool {
         self.described.iter().any(|operand| operand.is_output && operand.place == Place::File)
     }
 
-    fn add(&mut self, view: View<'a>, is_output: bool) -> Port {
-        let (stored, turned) = view.as_stored();
+    fn add(&mut self, (stored, turned): (View<'a>, bool), is_output: bool) -> Port {
+        let (view, is_by_rows) = (stored.transposed_if(turned), stored.strides.1 == 1);
         let place = match stored.storage {
-            Storage::Pinned(address) if address.device == self.device => Place::Pinned,
-            Storage::Pinned(_) | Storage::Pageable(_) => Place::Pageable,
+            Storage::Pinned(address) if address.device == self.device && is_by_rows => Place::Pinned,
+            Storage::Resident(memory, _) if memory.device() == self.device && is_by_rows => Place::Resident,
+            Storage::Pinned(_) | Storage::Resident(..) | Storage::Pageable(_) => Place::Pageable,
             Storage::File(..) | Storage::Unwritten => Place::File,
         };
         let (pitch, width) = (stored.strides.0.unsigned_abs(), view.dtype().size());
         self.described.push(Operand { place, shape: stored.shape(), pitch, width, is_output });
         self.views.push(stored);
-        Port { operand: self.views.len() - 1, dtype: view.dtype(), shape: view.shape(), turned }
+        Port { operand: self.views.len() - 1, dtype: view.dtype(), shape: view.shape(), turned, halo: 0 }
     }
 }
 
 impl Port {
     /// Where this part is stored. An axis of length 1 is broadcast.
     pub fn stored(&self, part: Rect) -> Rect {
-        part.broadcast_from(self.shape).transposed_if(self.turned)
+        part.broadcast_from(self.shape).grown(self.halo, self.shape).transposed_if(self.turned)
     }
 
-    /// What a part of this shape takes.
+    /// The largest that a part of this shape can be, as it is stored.
+    pub fn largest(&self, (rows, cols): (usize, usize)) -> Rect {
+        let [rows, cols] =
+            [(rows, self.shape.0), (cols, self.shape.1)].map(|(own, all)| (own + 2 * self.halo).min(all));
+        Rect::whole((rows, cols)).transposed_if(self.turned)
+    }
+
+    /// What that takes.
     pub fn bytes_for(&self, shape: (usize, usize)) -> usize {
-        self.stored(Rect::whole(shape)).cells() * self.dtype.size()
+        self.largest(shape).cells() * self.dtype.size()
+    }
+
+    /// Room on the device for all of it.
+    pub fn reserve_whole(&self, layout: &mut Layout) -> Tile<OnDevice> {
+        let offset = layout.slots(1, self.bytes_for(self.shape)).nth(0);
+        Tile::dense(OnDevice, offset, self.largest(self.shape).shape(), self.dtype.size())
     }
 
     /// A tile that holds a part of this operand, as it is stored.

@@ -34,7 +34,7 @@ pub fn check_patches(
 }
 
 /// No two overlap, and they are the same for every run.
-fn patches((rows, cols): (usize, usize)) -> Vec<Rect> {
+pub fn patches((rows, cols): (usize, usize)) -> Vec<Rect> {
     let (down, across) = (rows.div_ceil(PATCH_EDGE), cols.div_ceil(PATCH_EDGE));
     if down * across == 0 {
         return Vec::new();

@@ -31,7 +31,7 @@ impl Described {
     fn port(&mut self, place: Place, shape: (usize, usize), turned: bool, is_output: bool) -> Port {
         let stored = if turned { (shape.1, shape.0) } else { shape };
         self.0.push(Operand { place, shape: stored, pitch: stored.1, width: 4, is_output });
-        Port { operand: self.0.len() - 1, dtype: DType::F32, shape, turned }
+        Port { operand: self.0.len() - 1, dtype: DType::F32, shape, turned, halo: 0 }
     }
 
     fn feed(&mut self, place: Place, shape: (usize, usize), turned: bool, shifts: bool) -> Feed {
@@ -44,7 +44,7 @@ fn product(machine: &Machine, places: [Place; 3], [m, k, n]: [usize; 3], shifts:
     let mut all = Described::default();
     let factors = [all.feed(places[0], (k, m), true, shifts), all.feed(places[1], (k, n), false, false)];
     let output = all.port(places[2], (m, n), false, true);
-    Matmul::new(machine, &all.0, factors, output).unwrap()
+    Matmul::new(machine, &all.0, factors, output, None).unwrap()
 }
 
 fn transpose(machine: &Machine, places: [Place; 2], (rows, cols): (usize, usize)) -> Transpose {
@@ -63,7 +63,7 @@ fn reduction(machine: &Machine, places: [Place; 3], shape: (usize, usize), turne
     let (mut all, row) = (Described::default(), (1, if is_whole { 1 } else { shape.1 }));
     let input = all.port(places[0], shape, turned, false);
     let outputs = places[1..].iter().map(|&place| (Statistic::Var, all.port(place, row, false, true))).collect();
-    Reduce::new(machine, &all.0, input, is_whole, outputs).unwrap()
+    Reduce::new(machine, &all.0, (input, None), is_whole, outputs).unwrap()
 }
 
 fn gram(machine: &Machine, places: [Place; 2], shape: (usize, usize), centers: bool) -> Gram {
@@ -113,7 +113,8 @@ fn derived_waits_leave_no_hazard() {
     for case in 0..240 {
         let (pinned_budget, zero_copy) = (4096 << random.usize(5..10), random.u8(..4) == 0);
         let machine = Machine { pinned_budget, zero_copy, ..h100(4096 << random.usize(5..10)) };
-        let places = [(); 3].map(|()| [Place::Pinned, Place::Pageable, Place::File][random.usize(..3)]);
+        let places =
+            [(); 3].map(|()| [Place::Pinned, Place::Pageable, Place::File, Place::Resident][random.usize(..4)]);
         let sizes = [(); 3].map(|()| random.usize(1..500));
         let (two, shape) = ([places[0], places[1]], (sizes[0], sizes[1]));
         let plan: &dyn Plan = match case % 6 {
@@ -198,7 +199,7 @@ fn verification_fails_on_one_wrong_entry() {
     let (a, mut c) = ([0.5f32, 1.5, -2.0, 3.0], [-2.75f32, 5.25, -7.0, 6.0]);
     let verdict = |c: &[f32]| {
         let (a, c) = (View::new(&a, 2, 2).unwrap(), View::new(c, 2, 2).unwrap());
-        super::matmul::verify([a.t().into(), a.into()], false, c, (2, DType::F32))
+        super::matmul::verify([a.t().into(), a.into()], (false, None), c, (2, DType::F32))
             .map(|check| check.entries)
             .map_err(|error| error.kind())
     };

@@ -1,10 +1,11 @@
 //! Chooses tiles for an operation that makes each tile of its output from one tile of each input.
 
 use super::operands::Port;
-use crate::Result;
 use crate::matrix::Rect;
 use crate::plan::{Layout, Machine, Operand, Outline, PerLane, Ring, SLOT_ALIGNMENT, Slots};
+use crate::{Error, ErrorKind, Result};
 use simt::launch::Kernel;
+use std::iter::successors;
 
 /// One fills, one is worked on, and one absorbs the jitter between them.
 const SLOTS_PER_OPERAND: usize = 3;
@@ -53,7 +54,7 @@ impl Tiling {
 
         let affordable = match slot_count * widths.clone().sum::<usize>() {
             // With no slots on the device, only the ring limits a tile.
-            0 => (0..operands.len()).map(|operand| ring.most_cells(operands, operand)).fold(useful, usize::min),
+            0 => (0..operands.len()).map(|operand| ring.most_cells(operands, operand)).fold(usize::MAX, usize::min),
             bytes_per_cell => {
                 // So many cells are a whole number of alignments in every slot.
                 let unit = SLOT_ALIGNMENT / widths.fold(usize::MAX, usize::min);
@@ -65,10 +66,20 @@ impl Tiling {
         };
         let (operands, ports) = (operands.to_vec(), ports.to_vec());
         let mut tiling = Self { shape: (1, 1), operands, ports, ring, slots: Vec::new(), device_bytes: 0 };
-        tiling.shape = tiling.cheapest_shape(useful.min(affordable));
+        tiling.shape = tiling.cheapest_shape(useful, affordable).ok_or_else(|| {
+            let needed = tiling.ports.iter().map(|port| port.largest((1, 1)).cells()).fold(0, usize::max);
+            let widths: usize = tiling.operands.iter().map(|operand| operand.width).sum();
+            match machine.zero_copy {
+                true => Error::new(ErrorKind::Budget, "the halo is too large for a slot of the pinned ring")
+                    .with_help("use the copy route"),
+                false => machine.budget_too_small(needed.next_multiple_of(SLOT_ALIGNMENT) * slot_count * widths),
+            }
+        })?;
 
         let (mut layout, slot_count) = (Layout::default(), slot_count.min(tiling.count(tiling.shape)));
-        tiling.slots = tiling.ports.iter().map(|port| layout.slots(slot_count, port.bytes_for(tiling.shape))).collect();
+        let slots =
+            |(port, operand): (&Port, &Operand)| layout.slots(operand.slots(slot_count), port.bytes_for(tiling.shape));
+        tiling.slots = tiling.ports.iter().zip(&tiling.operands).map(slots).collect();
         tiling.device_bytes = layout.bytes;
         Ok(tiling)
     }
@@ -82,17 +93,26 @@ impl Tiling {
     pub fn outline(&self, kernel: &'static Kernel, emulated_seconds_per_cell: f64) -> Outline {
         let ((rows, cols), tiles, output) = (self.shape, self.count(self.shape), self.output());
         let cells = tiles as f64 * cells_covered(kernel, self.shape);
-        // A broadcast input comes again with every tile.
-        let (down, across) = (output.shape.0.div_ceil(rows), output.shape.1.div_ceil(cols));
-        let length = |own: usize, tiles: usize| if own == 1 { tiles } else { own };
-        let uploaded = |port: &Port| length(port.shape.0, down) * length(port.shape.1, across) * port.dtype.size();
+        // A broadcast input comes again with every tile, and so does a halo.
+        let length = |port: &Port, own: usize, all: usize, tile: usize| match (own, port.halo) {
+            (1, _) => all.div_ceil(tile),
+            (_, 0) => own,
+            (_, halo) => {
+                (0..all).step_by(tile).map(|start| (start + tile + halo).min(all) - start.saturating_sub(halo)).sum()
+            }
+        };
+        let cells_of = |port: &Port| {
+            length(port, port.shape.0, output.shape.0, rows) * length(port, port.shape.1, output.shape.1, cols)
+        };
+        let inputs =
+            self.ports.iter().zip(&self.operands).filter(|(_, operand)| !operand.is_output && operand.link_bytes() > 0);
         Outline {
             tiles,
             summary: format!("tiles of {rows} x {cols}"),
             device_bytes: self.device_bytes,
             ring_bytes: self.ring.bytes,
-            bytes_uploaded: self.ports[..self.ports.len() - 1].iter().map(uploaded).sum(),
-            bytes_downloaded: output.bytes(),
+            bytes_uploaded: inputs.map(|(port, operand)| cells_of(port) * operand.width).sum(),
+            bytes_downloaded: output.link_bytes(),
             kernels: vec![kernel],
             bottleneck: self.seconds(self.shape).busiest(),
             emulator_seconds: cells * emulated_seconds_per_cell + tiles as f64 * 5.0 * EMULATED_SECONDS_PER_STEP,
@@ -108,7 +128,17 @@ impl Tiling {
     }
 
     /// Long rows are cheap to move, but a transposed operand's rows are the other's columns.
-    fn cheapest_shape(&self, most_cells: usize) -> (usize, usize) {
+    /// With its halo, a tile has at most `affordable` cells.
+    fn cheapest_shape(&self, useful: usize, affordable: usize) -> Option<(usize, usize)> {
+        let fits =
+            |&shape: &(usize, usize)| self.ports.iter().all(|port| port.largest(shape).cells() <= affordable.max(1));
+        let has_halo = self.ports.iter().any(|port| port.halo > 0);
+        let sizes = successors(Some(useful.min(affordable)), |&cells| (has_halo && cells > 1).then_some(cells * 7 / 8));
+        let cost = |&shape: &(usize, usize)| self.seconds(shape).total();
+        sizes.flat_map(|cells| self.shapes(cells)).filter(fits).min_by(|a, b| cost(a).total_cmp(&cost(b)))
+    }
+
+    fn shapes(&self, most_cells: usize) -> impl Iterator<Item = (usize, usize)> {
         let (all_rows, all_cols) = (self.output().shape.0.max(1), self.output().shape.1.max(1));
         let most_cells = most_cells.max(1);
         let widths = (0..=most_cells.ilog2()).map(|power| 1 << power).chain([all_cols, most_cells / all_rows]);
@@ -122,17 +152,15 @@ impl Tiling {
                 length
             }
         };
-        let widths = widths.map(|cols| trim(cols.clamp(1, most_cells), all_cols));
-        let shapes = widths.map(|cols| (trim(most_cells / cols, all_rows), cols));
-        let cost = |&shape: &(usize, usize)| self.seconds(shape).total();
-        shapes.min_by(|a, b| cost(a).total_cmp(&cost(b))).expect("there is a shape")
+        let widths = widths.map(move |cols| trim(cols.clamp(1, most_cells), all_cols));
+        widths.map(move |cols| (trim(most_cells / cols, all_rows), cols))
     }
 
     fn seconds(&self, shape: (usize, usize)) -> PerLane<f64> {
         let mut seconds = PerLane::default();
         let tiles = Rect::whole(self.output().shape).cells() as f64 / Rect::whole(shape).cells() as f64;
         for (operand, port) in self.operands.iter().zip(&self.ports) {
-            let each = operand.seconds_to_move(port.stored(Rect::whole(shape)).shape(), operand.is_output);
+            let each = operand.seconds_to_move(port.largest(shape).shape(), operand.is_output);
             seconds[operand.slowest_lane(operand.is_output)] += tiles * each;
         }
         seconds

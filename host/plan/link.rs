@@ -5,7 +5,7 @@
 //! zero-copy:  file or slice -> pinned ring ----------------> kernel ----------------> pinned ring -> file or slice
 //! ```
 //!
-//! An operand that is already pinned skips the ring.
+//! An operand that is already pinned skips the ring. One that is on the device is used where it is.
 
 use super::{Emit, Machine, OnDevice, Operand, Pinned, Place, Reachable, Ring, Slots, Step, Tile};
 use crate::{Result, matrix::Rect};
@@ -29,6 +29,9 @@ impl<'a> Link<'a> {
     /// Brings a part of an input to where a kernel can read it. On the zero-copy route, it must be no larger than
     /// [`Ring::most_cells`].
     pub fn fetch(&mut self, operand: usize, part: Rect, slots: &mut Slots) -> Result<Tile<Reachable>> {
+        if let Some(tile) = self.resident(operand, part) {
+            return Ok(tile);
+        }
         if self.machine.zero_copy {
             return Ok(self.pinned_input(operand, part)?.reachable());
         }
@@ -38,6 +41,9 @@ impl<'a> Link<'a> {
 
     /// Brings a part of an input to device memory, on either route.
     pub fn load(&mut self, operand: usize, part: Rect, tile: Tile<OnDevice>) -> Result<()> {
+        if let Some(from) = self.resident(operand, part) {
+            return self.move_by_kernel(from, tile.reachable());
+        }
         part.pieces(self.cells_per_copy(operand, part)).try_for_each(|piece| {
             let (from, to) = (self.pinned_input(operand, part.place(piece))?, tile.part(piece));
             self.emit(match self.machine.zero_copy {
@@ -55,6 +61,9 @@ impl<'a> Link<'a> {
         slots: &mut Slots,
         launch: impl FnOnce(Tile<Reachable>) -> Step,
     ) -> Result<()> {
+        if let Some(tile) = self.resident(operand, part) {
+            return self.emit(launch(tile));
+        }
         if self.machine.zero_copy {
             return self.through_pinned(operand, part, |to| launch(to.reachable()));
         }
@@ -65,6 +74,9 @@ impl<'a> Link<'a> {
 
     /// Takes a finished tile from device memory to its part of an output.
     pub fn store(&mut self, tile: Tile<OnDevice>, operand: usize, part: Rect) -> Result<()> {
+        if let Some(to) = self.resident(operand, part) {
+            return self.move_by_kernel(tile.reachable(), to);
+        }
         let machine = self.machine;
         part.pieces(self.cells_per_copy(operand, part)).try_for_each(|piece| {
             let from = tile.part(piece);
@@ -73,6 +85,20 @@ impl<'a> Link<'a> {
                 false => Step::Download { from, to },
             })
         })
+    }
+
+    fn move_by_kernel(&mut self, from: Tile<Reachable>, to: Tile<Reachable>) -> Result<()> {
+        if to.bytes() == 0 { Ok(()) } else { self.emit(Step::map(self.machine.mover(false, to.width), from, to)) }
+    }
+
+    fn resident(&self, operand: usize, part: Rect) -> Option<Tile<Reachable>> {
+        (self.operands[operand].place == Place::Resident)
+            .then(|| self.part_of(operand, Reachable::Resident(operand), part))
+    }
+
+    fn part_of<Space: Copy>(&self, operand: usize, space: Space, part: Rect) -> Tile<Space> {
+        let Operand { shape, pitch, width, .. } = self.operands[operand];
+        Tile { pitch, ..Tile::dense(space, 0, shape, width) }.part(part)
     }
 
     fn cells_per_copy(&self, operand: usize, part: Rect) -> usize {
@@ -103,9 +129,7 @@ impl<'a> Link<'a> {
     }
 
     fn in_place(&self, operand: usize, part: Rect) -> Option<Tile<Pinned>> {
-        let Operand { place, shape, pitch, width, .. } = self.operands[operand];
-        (place == Place::Pinned)
-            .then(|| Tile { pitch, ..Tile::dense(Pinned::Operand(operand), 0, shape, width) }.part(part))
+        (self.operands[operand].place == Place::Pinned).then(|| self.part_of(operand, Pinned::Operand(operand), part))
     }
 }
 

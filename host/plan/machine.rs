@@ -1,6 +1,6 @@
 //! What a planner may know about the device, and may use of it.
 
-use super::Operand;
+use super::{Operand, Place};
 use crate::{Error, ErrorKind, error::size};
 use kernels::copy::{bulk::COPY_BULK, words::COPY_WORDS};
 use kernels::transpose::{padded::TRANSPOSE_PADDED, swizzled::TRANSPOSE_SWIZZLED};
@@ -67,9 +67,13 @@ impl Machine {
         }
     }
 
-    /// The kernels that stand in for the copy engines, on the zero-copy route.
+    /// The kernels that stand in for the copy engines, on the zero-copy route and for resident operands.
     pub fn link_kernels(&self, operands: &[Operand]) -> Vec<&'static Kernel> {
-        operands.iter().filter(|_| self.zero_copy).map(|operand| self.mover(false, operand.width)).collect()
+        operands
+            .iter()
+            .filter(|operand| self.zero_copy || operand.place == Place::Resident)
+            .map(|operand| self.mover(false, operand.width))
+            .collect()
     }
 
     pub fn budget_too_small(&self, needed: usize) -> Error {

@@ -4,6 +4,8 @@ use super::Lane;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
+    /// On the device already.
+    Resident,
     Pinned,
     Pageable,
     File,
@@ -36,6 +38,21 @@ impl Operand {
         self.shape.0 * self.shape.1 * self.width
     }
 
+    /// What moving all of it once sends over the link.
+    pub fn link_bytes(&self) -> usize {
+        if self.place == Place::Resident { 0 } else { self.bytes() }
+    }
+
+    /// So many slots for its tiles on the device, or none if it is there already.
+    pub fn slots(&self, wanted: usize) -> usize {
+        if self.place == Place::Resident { 0 } else { wanted }
+    }
+
+    /// Whether it passes through the pinned ring.
+    pub fn is_staged(&self) -> bool {
+        matches!(self.place, Place::Pageable | Place::File)
+    }
+
     /// Roughly how long a part of this shape takes to reach the device, or to come back from it.
     pub fn seconds_to_move(&self, (rows, cols): (usize, usize), from_device: bool) -> f64 {
         let Transfer { bytes_per_second, bytes_per_run, .. } = self.transfer(from_device);
@@ -51,6 +68,7 @@ impl Operand {
 
     fn transfer(&self, from_device: bool) -> Transfer {
         let (bytes_per_second, bytes_per_run, slowest_lane) = match (self.place, from_device) {
+            (Place::Resident, _) => (1e12, 64.0, Lane::Compute),
             (Place::Pinned, false) => (45e9, 1024.0, Lane::Upload),
             (Place::Pinned, true) => (45e9, 1024.0, Lane::Download),
             (Place::Pageable, false) => (35e9, 256.0, Lane::Read),

@@ -1,6 +1,6 @@
 //! The pinned ring, through which files and pageable memory are staged.
 
-use super::{Layout, Machine, Operand, Place, Slots, slots::SLOT_ALIGNMENT};
+use super::{Layout, Machine, Operand, Slots, slots::SLOT_ALIGNMENT};
 use crate::{Error, ErrorKind, Result, error::size};
 
 /// Long enough that starting a copy is a few percent of it.
@@ -20,13 +20,13 @@ pub struct Ring {
 }
 
 impl Ring {
-    /// A ring for whichever of these operands are not pinned.
+    /// A ring for whichever of these operands are staged.
     pub fn for_operands(machine: &Machine, operands: &[Operand]) -> Result<Self> {
-        let staged = |outward| operands.iter().filter(move |it| it.place != Place::Pinned && it.is_output == outward);
+        let staged = |outward| operands.iter().filter(move |it| it.is_staged() && it.is_output == outward);
         let traffic = [false, true].map(|outward| staged(outward).map(Operand::bytes).sum::<usize>());
         let directions = traffic.iter().filter(|&&bytes| bytes > 0).count().max(1);
         let share = machine.pinned_budget / directions;
-        let largest = (share / FEWEST_SLOTS).min(LARGEST_SLOT) / SLOT_ALIGNMENT * SLOT_ALIGNMENT;
+        let largest = (share / FEWEST_SLOTS.max(operands.len())).min(LARGEST_SLOT) / SLOT_ALIGNMENT * SLOT_ALIGNMENT;
         if largest == 0 && traffic != [0, 0] {
             let page = size(machine.host_page);
             let message =
@@ -40,7 +40,7 @@ impl Ring {
             let slot = bytes.next_multiple_of(SLOT_ALIGNMENT).min(largest).max(SLOT_ALIGNMENT);
             // A zero-copy kernel holds a slot for each of its inputs at once.
             let wanted = (2 * bytes.div_ceil(slot)).max(staged(outward).filter(|it| it.bytes() > 0).count());
-            layout.slots(wanted.min(share / slot).min(MOST_SLOTS), slot)
+            layout.slots(wanted.min(share / slot).min(MOST_SLOTS.max(operands.len())), slot)
         });
         Ok(Self { inward, outward, bytes: layout.bytes })
     }
@@ -48,6 +48,6 @@ impl Ring {
     /// How much of an operand can be in pinned memory in one piece.
     pub fn most_cells(&self, operands: &[Operand], operand: usize) -> usize {
         let slots = if operands[operand].is_output { self.outward } else { self.inward };
-        if operands[operand].place == Place::Pinned { usize::MAX } else { slots.bytes_each / operands[operand].width }
+        if !operands[operand].is_staged() { usize::MAX } else { slots.bytes_each / operands[operand].width }
     }
 }

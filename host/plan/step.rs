@@ -153,18 +153,20 @@ impl Step {
     }
 
     /// The step's use of memory that other steps reuse. Operands are left out: an input is never written, and each
-    /// cell of the output is written once and never read.
+    /// cell of an output is written once, after any step that reads it has fed that write.
     pub fn accesses(&self) -> impl Iterator<Item = Access> {
-        let reused =
-            |tile: &Tile<Reachable>| tile.bytes() > 0 && !matches!(tile.space, Reachable::Mapped(Pinned::Operand(_)));
+        let reused = |tile: &Tile<Reachable>| {
+            tile.bytes() > 0 && matches!(tile.space, Reachable::Device | Reachable::Mapped(Pinned::Ring))
+        };
         let tiles = self.tiles().into_iter().filter(move |(tile, _)| reused(tile));
         tiles.map(|(tile, writes)| Access { space: tile.space, bytes: tile.extent(), writes })
     }
 
     /// The bytes that cross the link to the device, or from it, whether a copy engine or a kernel moves them.
     pub fn link_bytes(&self, from_device: bool) -> usize {
-        let crosses =
-            |(tile, writes): &(Tile<Reachable>, bool)| tile.space != Reachable::Device && *writes == from_device;
+        let crosses = |(tile, writes): &(Tile<Reachable>, bool)| {
+            matches!(tile.space, Reachable::Mapped(_)) && *writes == from_device
+        };
         let tiles = if self.lane().is_stream() { self.tiles() } else { Vec::new() };
         tiles.into_iter().filter(crosses).map(|(tile, _)| tile.bytes()).sum()
     }

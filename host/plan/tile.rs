@@ -20,6 +20,8 @@ pub enum Pinned {
 pub enum Reachable {
     Device,
     Mapped(Pinned),
+    /// An operand that lives on the device.
+    Resident(usize),
 }
 
 impl From<OnDevice> for Reachable {

@@ -58,6 +58,10 @@ impl Addresses<'_> {
                     // It stands for an argument that is not given, even in a job with no device memory.
                     _ if tile.shape() == (0, 0) => 0,
                     Reachable::Device => self.on_device(tile.in_space(OnDevice)).0,
+                    Reachable::Resident(operand) => match self.operands[operand].storage {
+                        Storage::Resident(_, start) => start + tile.offset,
+                        _ => unreachable!("the plan was told which operands are resident"),
+                    },
                     Reachable::Mapped(memory) => self.pinned(tile.in_space(memory)).mapped,
                 };
                 [address, tile.rows, tile.cols, tile.pitch].map(|word| word as u64).into()

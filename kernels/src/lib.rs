@@ -17,5 +17,3 @@ pub mod reduction;
 pub mod statistics;
 pub mod transpose;
 pub mod zero_copy;
-
-mod walk;

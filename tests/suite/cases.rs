@@ -7,7 +7,7 @@ use proptest::test_runner::{Config, RngSeed};
 use std::fs;
 use tempfile::TempDir;
 use tiled::internals::Overrides;
-use tiled::{Element, Engine, MatrixFile, OutputFile, PinnedMatrix, Report, Route, View, ViewMut};
+use tiled::{Element, Engine, MatrixFile, OutputFile, PinnedMatrix, Report, ResidentMatrix, Route, View, ViewMut};
 
 pub fn seeded(cases: u32) -> Config {
     Config {
@@ -74,6 +74,7 @@ enum Home {
     /// With the steps from row to row and from column to column.
     Pageable([isize; 2]),
     Pinned,
+    Resident,
     File,
 }
 
@@ -87,7 +88,12 @@ pub struct Layout {
 
 pub fn layout() -> impl Strategy<Value = Layout> {
     let step = || prop_oneof![3 => Just(1), 1 => Just(2), 1 => Just(-1)];
-    let home = prop_oneof![[step(), step()].prop_map(Home::Pageable), Just(Home::Pinned), Just(Home::File)];
+    let home = prop_oneof![
+        [step(), step()].prop_map(Home::Pageable),
+        Just(Home::Pinned),
+        Just(Home::Resident),
+        Just(Home::File)
+    ];
     let margin = || prop_oneof![Just(0), 0..4usize];
     (home, any::<bool>(), [margin(), margin()]).prop_map(|(home, by_columns, margins)| Layout {
         home,
@@ -99,6 +105,7 @@ pub fn layout() -> impl Strategy<Value = Layout> {
 enum Parent<T> {
     Pageable(Vec<T>),
     Pinned(PinnedMatrix<T>),
+    Resident(ResidentMatrix),
     Input(MatrixFile),
     Output(OutputFile),
 }
@@ -113,6 +120,11 @@ pub struct Stored<T> {
 }
 
 impl Layout {
+    /// What moving so many bytes of it sends over the link.
+    pub fn link_bytes(&self, bytes: usize) -> usize {
+        if matches!(self.home, Home::Resident) { 0 } else { bytes }
+    }
+
     fn steps(&self) -> [isize; 2] {
         if let Home::Pageable(steps) = self.home { steps } else { [1, 1] }
     }
@@ -163,6 +175,7 @@ impl Layout {
                 pinned.as_mut_slice().copy_from_slice(&initial);
                 Parent::Pinned(pinned)
             }
+            (Home::Resident, _) => Parent::Resident(engine.resident(View::new(&initial, rows, cols).unwrap()).unwrap()),
             (Home::File, Some(_)) => {
                 crate::fixtures::save(&path, &[rows, cols], &initial);
                 Parent::Input(MatrixFile::open_with_bf16(&path).unwrap())
@@ -191,6 +204,7 @@ impl<T: Element + Pod> Stored<T> {
                 array.into()
             }
             Parent::Pinned(pinned) => pinned.view().slice(rows, cols),
+            Parent::Resident(matrix) => matrix.view().slice(rows, cols),
             Parent::Input(file) => file.view().slice(rows, cols),
             Parent::Output(_) => panic!("this is an output"),
         };
@@ -206,6 +220,7 @@ impl<T: Element + Pod> Stored<T> {
                 array.into()
             }
             Parent::Pinned(pinned) => pinned.view_mut().slice(rows, cols),
+            Parent::Resident(matrix) => matrix.view_mut().slice(rows, cols),
             Parent::Output(file) => file.view_mut().slice(rows, cols),
             Parent::Input(_) => panic!("this is an input"),
         };
@@ -217,6 +232,7 @@ impl<T: Element + Pod> Stored<T> {
         let mut parent = match self.parent {
             Parent::Pageable(cells) => cells,
             Parent::Pinned(pinned) => pinned.as_slice().to_vec(),
+            Parent::Resident(matrix) => matrix.view().to_vec().unwrap(),
             Parent::Output(file) => {
                 file.commit().unwrap();
                 assert_eq!(fs::read_dir(&self.folder).unwrap().count(), 1);

@@ -108,3 +108,53 @@ fn a_result_larger_than_the_budget_is_made_in_blocks() {
     assert!(report.bytes_downloaded > 2 * (600 << 10) && found == found.t());
     assert_product(found.view(), &centered(&a), &centered(&a), 1e-13);
 }
+
+fn check_blend([m, k, n]: [usize; 3], (alpha, beta): (f64, f64), layouts: [Layout; 2], settings: &Settings) {
+    let engine = settings.open();
+    let [a, b, old] =
+        [(m, k), (k, n), (m, n)].map(|shape| Array2::from_shape_vec(shape, noise(shape.0 * shape.1, 1)).unwrap());
+    let (left, mut c) =
+        (layouts[0].input(&engine, (m, k), a.as_slice().unwrap()), layouts[1].output::<f64>(&engine, (m, n)));
+    // An output starts as NaN, which a β of 0 must not let through.
+    if beta != 0.0 {
+        engine.copy(old.view(), c.view_mut()).unwrap();
+    }
+    settings.assert_kept(&engine, &engine.gemm(alpha, left.view(), b.view(), beta, c.view_mut()).unwrap());
+    c.finish()
+        .into_iter()
+        .zip(alpha * a.dot(&b) + beta * old)
+        .for_each(|(found, expected)| assert_close(found, expected, 1e-12));
+}
+
+proptest! {
+    #![proptest_config(seeded(40))]
+
+    #[test]
+    fn a_product_is_blended_with_what_its_output_held(
+        sizes in [length(150), length(200), length(150)],
+        factors in (prop::sample::select(&[0.0, 1.0, -2.5][..]), prop::sample::select(&[0.0, 1.0, 0.3][..])),
+        layouts in [layout(), layout()],
+        settings in settings(),
+    ) {
+        check_blend(sizes, factors, layouts, &settings);
+    }
+}
+
+#[test]
+fn a_vector_on_either_side_has_its_own_kernel_and_another_device_can_use_a_resident_matrix() {
+    let engine = tiled::Engine::builder().trace(true).open().unwrap();
+    let other = tiled::Engine::builder().device(tiled::DeviceChoice::Emulator).open().unwrap();
+    let a = other.resident(View::new(&[1i8, 2, 3, 4, 5, 6], 2, 3).unwrap()).unwrap();
+    let (x, mut y) =
+        (View::new(&[1.0f32, 0.5, -1.0], 3, 1).unwrap(), other.resident(View::new(&[0f32; 2], 2, 1).unwrap()).unwrap());
+    for on_the_left in [false, true] {
+        engine.copy(View::new(&[0f32; 2], 2, 1).unwrap(), y.view_mut()).unwrap();
+        let report = if on_the_left {
+            engine.matmul(x.t(), a.view().t(), y.view_mut().t())
+        } else {
+            engine.matmul(a.view(), x, y.view_mut())
+        };
+        assert!(report.unwrap().timeline.iter().any(|span| span.name == "dot"));
+        assert_eq!(y.view().to_vec::<f32>().unwrap(), [-1.0, 0.5]);
+    }
+}

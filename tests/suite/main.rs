@@ -14,6 +14,7 @@ mod ladders;
 mod matmul;
 mod numbers;
 mod operations;
+mod own_kernel;
 mod probe;
 mod random;
 mod reduce;

@@ -52,7 +52,7 @@ fn check<T: Real>(sizes @ [m, k, n]: [usize; 3], layouts: [Layout; 3], settings:
     let report = engine.matmul(a.view(), b.view(), c.view_mut()).unwrap();
 
     assert_is_product(&c.finish(), &cells, sizes);
-    assert_eq!(report.bytes_downloaded, m * n * size_of::<T>());
+    assert_eq!(report.bytes_downloaded, layouts[2].link_bytes(m * n * size_of::<T>()));
     settings.assert_kept(&engine, &report);
 }
 

@@ -16,7 +16,10 @@ fn check<T: Element + Pod + PartialEq>(shape: (usize, usize), [from, to]: [Layou
     let report = engine.transpose(input.view(), output.view_mut()).unwrap();
 
     assert!(output.finish() == transposed(&cells, shape));
-    assert_eq!([report.bytes_uploaded, report.bytes_downloaded], [size_of_val(&cells[..]); 2]);
+    assert_eq!(
+        [report.bytes_uploaded, report.bytes_downloaded],
+        [from, to].map(|layout| layout.link_bytes(size_of_val(&cells[..])))
+    );
     settings.assert_kept(&engine, &report);
 }
 

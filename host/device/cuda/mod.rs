@@ -162,6 +162,12 @@ impl Device for Cuda {
         self.modules.function(kernel).map(drop)
     }
 
+    fn load_from(&self, kernel: &'static Kernel, ptx: &str) -> Result<()> {
+        self.make_current()?;
+        // The driver reads up to a zero byte, which some compilers write at the end.
+        self.modules.function_from(kernel, || ptx.split('\0').next().unwrap_or_default().into()).map(drop)
+    }
+
     fn streams(&self) -> Result<Box<dyn Streams + '_>> {
         self.make_current()?;
         Ok(Box::new(streams::CudaStreams::new(&self.modules)?))

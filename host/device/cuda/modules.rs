@@ -18,11 +18,8 @@ const TOO_NEW: [CUresult; 3] = [
 ];
 
 fn ptx(arch: Arch) -> &'static str {
-    match arch {
-        Arch::Sm75 => include_str!(concat!(env!("OUT_DIR"), "/sm_75.ptx")),
-        Arch::Sm80 => include_str!(concat!(env!("OUT_DIR"), "/sm_80.ptx")),
-        Arch::Sm90a => include_str!(concat!(env!("OUT_DIR"), "/sm_90a.ptx")),
-    }
+    const ALL: [&str; 3] = simt::include_ptx!();
+    ALL[arch as usize]
 }
 
 /// A module with this one entry, so that the driver compiles nothing that the job does not use.
@@ -52,8 +49,8 @@ pub fn candidates(gpu: &str, capability: (usize, usize), forced: Option<Arch>) -
 
 pub struct Modules {
     pub arch: Arch,
-    /// Each with the address of its function's handle.
-    loaded: Mutex<HashMap<&'static str, (Module, usize)>>,
+    /// By the kernel's address, because a user's may have the name of one of ours. Each with its function's handle.
+    loaded: Mutex<HashMap<usize, (Module, usize)>>,
 }
 
 impl Modules {
@@ -70,18 +67,23 @@ impl Modules {
         }
     }
 
+    /// One of our own kernels, or one that has been given to [`Self::function_from`].
     pub fn function(&self, kernel: &'static Kernel) -> Result<sys::CUfunction> {
+        let source = || only_entry(ptx(self.arch), kernel.name).expect("a plan names only kernels that its PTX has");
+        self.function_from(kernel, source)
+    }
+
+    pub fn function_from(&self, kernel: &'static Kernel, source: impl FnOnce() -> String) -> Result<sys::CUfunction> {
         let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-        let (_, function) = match loaded.entry(kernel.name) {
+        let (_, function) = match loaded.entry(std::ptr::from_ref(kernel).addr()) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(self.compile(kernel)?),
+            Entry::Vacant(new) => new.insert(self.compile(kernel, source())?),
         };
         Ok(*function as sys::CUfunction)
     }
 
-    fn compile(&self, kernel: &Kernel) -> Result<(Module, usize)> {
-        let action = format!("load the {} kernel {}", self.arch, kernel.name);
-        let source = only_entry(ptx(self.arch), kernel.name).expect("a plan names only kernels that its PTX has");
+    fn compile(&self, kernel: &Kernel, source: String) -> Result<(Module, usize)> {
+        let action = format!("load the kernel {} on {}", kernel.name, self.arch);
         let module = Module::from_ptx(source, &[]).or_cannot(&action)?;
         let function = module.get_function(kernel.name).or_cannot(&action)?.to_raw();
         // A kernel gets more than 48 KiB of shared memory only if it asks.

@@ -171,8 +171,10 @@ impl Gram {
         let sides = [true, self.blocks() > 1].map(|is_used| {
             let count = usize::from(is_used);
             Side {
-                landing: layout
-                    .slots(if self.machine.zero_copy { 0 } else { 3 * count }, self.feed.cells.bytes_for(panel)),
+                landing: layout.slots(
+                    if self.machine.zero_copy { 0 } else { self.operands[self.feed.cells.operand].slots(3 * count) },
+                    self.feed.cells.bytes_for(panel),
+                ),
                 packed: layout.slots(count, (self.depth + usize::from(self.centers)) * self.pitch() * width),
                 means: layout.slots(if self.centers { 2 * count } else { 0 }, self.edge * size_of::<f64>()),
             }
@@ -203,7 +205,7 @@ impl Plan for Gram {
         let mut kernels = vec![self.feed.packer(&self.machine, self.arithmetic), self.product(true).kernel];
         kernels.extend([self.accumulator(), &CONVERT[0]]);
         kernels.extend((blocks > 1).then(|| self.product(false).kernel));
-        kernels.extend([&RECENTRE[0]].into_iter().chain(summaries::KERNELS).filter(|_| self.centers));
+        kernels.extend([&RECENTRE[0]].into_iter().chain(summaries::kernels(false)).filter(|_| self.centers));
         kernels.extend(self.machine.link_kernels(&self.operands));
 
         let (product, slices) = (self.product(false), self.slices(false));
@@ -219,8 +221,11 @@ impl Plan for Gram {
             ),
             device_bytes: self.memory().bytes,
             ring_bytes: self.ring.bytes,
-            bytes_uploaded: input.bytes().saturating_mul(reads).saturating_add(self.feed.vector_bytes()),
-            bytes_downloaded: self.output.bytes_for(self.output.shape),
+            bytes_uploaded: input
+                .link_bytes()
+                .saturating_mul(reads)
+                .saturating_add(self.feed.vector_bytes(&self.operands)),
+            bytes_downloaded: self.operands[self.output.operand].link_bytes(),
             kernels,
             bottleneck: if is_link_bound { input.slowest_lane(false) } else { Lane::Compute },
             emulator_seconds: tiles as f64 * (per_tile + 9.0 * EMULATED_SECONDS_PER_STEP),

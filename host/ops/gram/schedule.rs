@@ -68,7 +68,7 @@ impl Schedule<'_> {
             let [panel_means, means] =
                 [0, 1].map(|n| Tile::dense(OnDevice, slots.means.nth(n), (1, part.cols), size_of::<f64>()));
             let (cells, panel_means) = (feed.cells.typed(from), Typed::new(panel_means, DType::F64));
-            summaries.add(&mut self.link, cells, part.cols, false)?;
+            summaries.add(&mut self.link, (cells, None), part.cols, false)?;
             self.link.emit(summaries.finish(Statistic::Mean, cells, panel_means))?;
             let arguments = [
                 [Argument::Reads(panel_means.tile), Argument::Writes(means.reachable())],

@@ -9,11 +9,21 @@ use crate::ops::{
 use crate::plan::{Layout, Machine, Operand, Slots};
 use simt::{launch::Kernel, shared::WORD_BYTES};
 
+/// The factors of `C = αAB + βC`.
+#[derive(Clone, Copy)]
+pub struct Blend {
+    pub alpha: f64,
+    pub beta: f64,
+    /// C as an input, unless β is 0.
+    pub old: Option<Port>,
+}
+
 pub struct Problem {
     pub machine: Machine,
     pub operands: Vec<Operand>,
     pub factors: [Feed; 2],
     pub output: Port,
+    pub blend: Option<Blend>,
     /// Of the packed panels and the sums.
     pub arithmetic: DType,
     /// The result's rows and columns.
@@ -22,10 +32,16 @@ pub struct Problem {
 }
 
 impl Problem {
-    pub fn new(machine: &Machine, operands: &[Operand], factors: [Feed; 2], output: Port) -> Self {
+    pub fn new(
+        machine: &Machine,
+        operands: &[Operand],
+        factors: [Feed; 2],
+        output: Port,
+        blend: Option<Blend>,
+    ) -> Self {
         let arithmetic = DType::arithmetic(factors.iter().flat_map(Feed::dtypes).chain([output.dtype]));
         let (length, depth) = (output.shape.into(), factors[0].cells.shape.0);
-        Self { machine: machine.clone(), operands: operands.into(), factors, output, arithmetic, length, depth }
+        Self { machine: machine.clone(), operands: operands.into(), factors, output, blend, arithmetic, length, depth }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -44,9 +60,9 @@ impl Problem {
         &self.operands[self.output.operand]
     }
 
-    /// Whether the result is stored in a narrower type than its sums.
-    pub fn narrows(&self) -> bool {
-        self.output.dtype != self.arithmetic
+    /// Whether the result is anything but its sums as they are: blended, or stored in a narrower type.
+    pub fn is_finished_apart(&self) -> bool {
+        self.output.dtype != self.arithmetic || self.blend.is_some()
     }
 
     pub fn summer(&self) -> &'static Kernel {
@@ -75,8 +91,8 @@ pub struct Memory {
     /// The slices' partial results, if there are several.
     pub partials: Slots,
     pub blocks: Slots,
-    /// The blocks again, if they go home in a narrower type.
-    pub narrowed: Slots,
+    /// The blocks again, if they are finished apart.
+    pub finished: Slots,
     pub vectors: [Vectors; 2],
     pub bytes: usize,
 }
@@ -122,7 +138,10 @@ impl Blocking {
             } else {
                 (counts[side] * panels).saturating_mul(self.uploads(problem, side))
             };
-            layout.slots(slots.min(2), self.depth * self.edge[side] * problem.operand(side).width)
+            layout.slots(
+                problem.operand(side).slots(slots.min(2)),
+                self.depth * self.edge[side] * problem.operand(side).width,
+            )
         });
         let packed = [0, 1].map(|side| {
             let slots = self.packed_slot(problem, side, counts[side] - 1, panels - 1) + 1;
@@ -130,11 +149,11 @@ impl Blocking {
         });
         let partials = layout.slots(usize::from(self.slices > 1), self.slices * block_bytes);
         let leaving = if problem.machine.zero_copy { 1 } else { (counts[0] * counts[1]).min(2) };
-        let blocks = layout.slots(if problem.narrows() { 1 } else { leaving }, block_bytes);
-        let narrowed =
-            layout.slots(if problem.narrows() { leaving } else { 0 }, problem.output.bytes_for(self.edge.into()));
+        let blocks = layout.slots(if problem.is_finished_apart() { 1 } else { leaving }, block_bytes);
+        let finished = layout
+            .slots(if problem.is_finished_apart() { leaving } else { 0 }, problem.output.bytes_for(self.edge.into()));
         let vectors = problem.factors.map(|factor| factor.reserve_vectors(&mut layout));
-        Memory { landing, packed, partials, blocks, narrowed, vectors, bytes: layout.bytes }
+        Memory { landing, packed, partials, blocks, finished, vectors, bytes: layout.bytes }
     }
 
     pub fn summary(&self, problem: &Problem) -> String {

@@ -18,7 +18,8 @@ mod schedule;
 mod search;
 mod verify;
 
-pub use verify::verify;
+pub use blocking::Blend;
+pub use verify::{Before, verify};
 
 use super::feed::Feed;
 use super::operands::Port;
@@ -27,7 +28,7 @@ use super::transpose;
 use crate::plan::{Emit, Machine, Operand, Outline, Plan, Ring};
 use crate::{Error, ErrorKind, Result, View};
 use blocking::{Blocking, Problem};
-use kernels::numbers::convert::CONVERT;
+use kernels::numbers::{blend::BLEND, convert::CONVERT};
 
 /// The shape of `a · b`, if there is such a product.
 pub fn product_shape(a: View, b: View) -> Result<(usize, usize)> {
@@ -50,9 +51,15 @@ pub struct Matmul {
 
 impl Matmul {
     /// Both factors are given with the depth down their rows. The output is not turned.
-    pub fn new(machine: &Machine, operands: &[Operand], factors: [Feed; 2], output: Port) -> Result<Self> {
+    pub fn new(
+        machine: &Machine,
+        operands: &[Operand],
+        factors: [Feed; 2],
+        output: Port,
+        blend: Option<Blend>,
+    ) -> Result<Self> {
         let ring = Ring::for_operands(machine, operands)?;
-        let problem = Problem::new(machine, operands, factors, output);
+        let problem = Problem::new(machine, operands, factors, output, blend);
         Ok(Self { blocking: search::cheapest(&problem)?, problem, ring })
     }
 
@@ -78,15 +85,21 @@ impl Plan for Matmul {
         let uploads = [0, 1].map(|side| {
             problem
                 .operand(side)
-                .bytes()
+                .link_bytes()
                 .saturating_mul(blocking.uploads(problem, side))
-                .saturating_add(problem.factors[side].vector_bytes())
+                .saturating_add(problem.factors[side].vector_bytes(&problem.operands))
         });
+
+        let old_result = problem.blend.and_then(|blend| blend.old).map_or(0, |_| problem.result().link_bytes());
 
         let movers = [0, 1].map(|side| problem.factors[side].packer(&problem.machine, problem.arithmetic));
         let mut kernels = [&movers[..], &[blocking.kernel.kernel]].concat();
         kernels.extend((blocking.slices > 1).then(|| problem.summer()));
-        kernels.extend(problem.narrows().then_some(&CONVERT[0]));
+        kernels.extend(problem.is_finished_apart().then_some(if problem.blend.is_some() {
+            &BLEND[0]
+        } else {
+            &CONVERT[0]
+        }));
         kernels.extend(problem.machine.link_kernels(&problem.operands));
 
         let cells_packed = [0, 1].map(|side| {
@@ -99,8 +112,8 @@ impl Plan for Matmul {
             summary: blocking.summary(problem),
             device_bytes: blocking.memory(problem).bytes,
             ring_bytes: self.ring.bytes,
-            bytes_uploaded: uploads[0].saturating_add(uploads[1]),
-            bytes_downloaded: problem.result().bytes(),
+            bytes_uploaded: uploads.into_iter().fold(old_result, usize::saturating_add),
+            bytes_downloaded: problem.result().link_bytes(),
             kernels,
             bottleneck: search::estimate(problem, blocking).busy.busiest(),
             emulator_seconds: tiles as f64 * (per_tile + 7.0 * EMULATED_SECONDS_PER_STEP)

@@ -1,10 +1,11 @@
 //! The steps of a product, in program order.
 
-use super::blocking::{Blocking, Memory, Problem};
+use super::blocking::{Blend, Blocking, Memory, Problem};
 use crate::Result;
 use crate::matrix::Rect;
 use crate::ops::{feed::convert, operands::Typed};
 use crate::plan::{Argument, Emit, Link, OnDevice, Ring, Step, Tile};
+use kernels::numbers::blend::BLEND;
 use std::ops::Range;
 
 /// Nothing hides the first panel's upload, so it comes in parts, and the first product starts after one of them.
@@ -35,7 +36,7 @@ pub fn steps(problem: &Problem, blocking: &Blocking, ring: Ring, emit: Emit) -> 
 #[derive(Clone, Copy)]
 struct Block {
     sums: Tile<OnDevice>,
-    narrowed: Option<Tile<OnDevice>>,
+    finished: Option<Tile<OnDevice>>,
     place: Rect,
 }
 
@@ -57,9 +58,9 @@ impl Schedule<'_> {
             1 => block,
             slices => Tile { offset: self.memory.partials.nth(0), rows: slices * block.rows, ..block },
         };
-        let narrowed = (problem.narrows())
-            .then(|| Tile::dense(OnDevice, self.memory.narrowed.rotate(), place.shape(), problem.output.dtype.size()));
-        let block = Block { sums: block, narrowed, place };
+        let finished = (problem.is_finished_apart())
+            .then(|| Tile::dense(OnDevice, self.memory.finished.rotate(), place.shape(), problem.output.dtype.size()));
+        let block = Block { sums: block, finished, place };
         let panels = blocking.panels(problem);
         let in_strips = blocking.slices == 1 && panels > 1 && index.map(|i| i + 1) == blocking.counts(problem);
 
@@ -94,13 +95,14 @@ impl Schedule<'_> {
 
     fn send_home(&mut self, block: Block, part: Rect) -> Result<()> {
         let (output, sums) = (self.problem.output, block.sums.part(part));
-        let stored = block.narrowed.map_or(sums, |narrowed| narrowed.part(part));
-        if block.narrowed.is_some() {
-            self.link.emit(convert(
-                Typed::new(sums, self.problem.arithmetic),
-                [None; 2],
-                Typed::new(stored, output.dtype),
-            ))?;
+        let stored = block.finished.map_or(sums, |finished| finished.part(part));
+        let (from, to) = (Typed::new(sums, self.problem.arithmetic), Typed::new(stored, output.dtype));
+        if let Some(Blend { alpha, beta, old }) = self.problem.blend {
+            old.map_or(Ok(()), |old| self.link.load(old.operand, block.place.place(part), stored))?;
+            let factors = [alpha, beta].map(|factor| Argument::Number(factor.to_bits()));
+            self.link.emit(Step::launch(&BLEND[0], part.shape(), 1, [from.read(), to.written(), factors].concat()))?;
+        } else if block.finished.is_some() {
+            self.link.emit(convert(from, [None; 2], to))?;
         }
         self.link.store(stored, output.operand, block.place.place(part))
     }

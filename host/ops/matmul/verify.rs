@@ -1,8 +1,30 @@
 //! Recomputes entries of a product on the CPU.
 
 use crate::matrix::Rect;
-use crate::ops::sample::{Precision, Sum, check_patches, column_pieces, input_values, values};
+use crate::ops::sample::{Precision, Sum, check_patches, column_pieces, input_values, patches, values};
 use crate::{DType, Input, Result, Verification, View};
+
+/// What `C = αAB + βC` needs to be checked: the factors, and the sampled entries of C as they were.
+pub struct Before {
+    alpha: f64,
+    beta: f64,
+    patches: Vec<(Rect, Vec<f64>)>,
+}
+
+impl Before {
+    pub fn read(output: View, (alpha, beta): (f64, f64)) -> Result<Self> {
+        let patches = patches(output.shape()).into_iter().filter(|_| beta != 0.0);
+        let patches = patches.map(|patch| Ok((patch, values(output.part(patch))?))).collect::<Result<_>>()?;
+        Ok(Self { alpha, beta, patches })
+    }
+
+    /// An entry's value and the size of its terms, from those of the product.
+    fn blend(&self, patch: Rect, entry: usize, product: [f64; 2]) -> [f64; 2] {
+        let old = self.patches.iter().find(|(own, _)| *own == patch).map_or(0.0, |(_, old)| self.beta * old[entry]);
+        let [value, magnitude] = product.map(|number| if self.alpha == 0.0 { 0.0 } else { self.alpha * number });
+        [value + old, magnitude.abs() + old.abs()]
+    }
+}
 
 /// Both factors have the depth down their rows. With `centers`, each of their columns first loses its mean.
 ///
@@ -10,12 +32,13 @@ use crate::{DType, Input, Result, Verification, View};
 /// most about so many half-units of the sum of its terms' magnitudes. The reference itself adds two.
 pub fn verify(
     factors: [Input; 2],
-    centers: bool,
+    (centers, before): (bool, Option<&Before>),
     output: View,
     (roundings, arithmetic): (usize, DType),
 ) -> Result<Verification> {
     let (sums, stored, depth) = (Precision::of(arithmetic), Precision::of(output.dtype()), factors[0].cells.shape().0);
     let narrowing = if output.dtype() == arithmetic { 0.0 } else { stored.rounding };
+    let roundings = roundings + before.map_or(0, |_| 4);
     let bound = ((roundings + 2) as f64 * sums.rounding + narrowing).exp_m1();
 
     check_patches(output.shape(), bound, |patch| {
@@ -30,11 +53,13 @@ pub fn verify(
         let errors = entries.map(|(entry, (found, dot))| {
             let magnitude =
                 norms.as_ref().map_or(dot.magnitude, |(a, b)| a[entry / patch.cols] * b[entry % patch.cols]);
+            let product = [dot.total(), magnitude];
+            let [expected, magnitude] = before.map_or(product, |before| before.blend(patch, entry, product));
             // Whether a sum overflows on the way depends on the order of its terms.
             let may_overflow = magnitude.is_nan() || magnitude * (1.0 + bound) > stored.largest;
             match found.is_finite() {
                 false if may_overflow => 0.0,
-                _ => stored.error(found, dot.total(), magnitude + depth as f64 * sums.tiniest),
+                _ => stored.error(found, expected, magnitude + depth as f64 * sums.tiniest),
             }
         });
         Ok(errors.collect())

@@ -2,8 +2,11 @@
 
 mod compile;
 mod finish;
+mod own_crate;
 mod ptxas;
 mod stamp;
+
+pub use own_crate::compile_own_kernels;
 
 use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};

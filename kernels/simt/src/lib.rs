@@ -16,6 +16,18 @@ macro_rules! require {
     };
 }
 
+/// This crate's PTX for each generation of GPUs, as its build script made it with `simt_build::compile_own_kernels`.
+#[macro_export]
+macro_rules! include_ptx {
+    () => {
+        [
+            include_str!(concat!(env!("OUT_DIR"), "/sm_75.ptx")),
+            include_str!(concat!(env!("OUT_DIR"), "/sm_80.ptx")),
+            include_str!(concat!(env!("OUT_DIR"), "/sm_90a.ptx")),
+        ]
+    };
+}
+
 pub mod bulk;
 mod element;
 mod global;
@@ -25,6 +37,7 @@ pub mod misc;
 pub mod mma;
 pub mod shared;
 pub mod thread;
+pub mod walk;
 pub mod warp;
 
 #[cfg_attr(target_arch = "nvptx64", path = "ptx/mod.rs")]

@@ -5,7 +5,7 @@
 
 use super::coalesced::copy_cells;
 use super::words::{WORDS, tile_of};
-use crate::walk::WARPS;
+use simt::walk::WARPS;
 use simt::{Element, Global, GlobalMut, Shared, SharedBarrier, Word, kernel, thread, warp::WARP_SIZE};
 
 /// `output = input`.

@@ -2,9 +2,11 @@
 //!
 //! A warp then uses every byte of the sectors that it asks for.
 
-use super::{CELLS_PER_THREAD, TILE};
-use crate::walk::{WARPS, thread_cells};
+use simt::walk::{THREADS, WARPS, thread_cells};
 use simt::{Element, Global, GlobalMut, kernel, warp::WARP_SIZE};
+
+const TILE: (usize, usize) = (16, 128);
+const CELLS_PER_THREAD: usize = TILE.0 * TILE.1 / THREADS;
 
 /// `output = input`.
 #[kernel(block = (WARP_SIZE, WARPS), tile = TILE, types = [u32, u64])]

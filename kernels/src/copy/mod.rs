@@ -8,8 +8,3 @@ pub mod pipelined;
 pub mod strided;
 pub mod through_shared;
 pub mod words;
-
-use crate::walk::THREADS;
-
-const TILE: (usize, usize) = (16, 128);
-const CELLS_PER_THREAD: usize = TILE.0 * TILE.1 / THREADS;

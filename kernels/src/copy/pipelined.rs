@@ -5,7 +5,7 @@
 
 use super::coalesced::copy_cells;
 use super::words::{WORDS, tile_of};
-use crate::walk::{THREADS, WARPS, thread_cells};
+use simt::walk::{THREADS, WARPS, thread_cells};
 use simt::{Element, Global, GlobalMut, SharedStages, Word, kernel, shared, thread, warp::WARP_SIZE};
 
 const STRIP: (usize, usize) = (WARPS, WORDS.1);

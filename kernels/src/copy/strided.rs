@@ -3,9 +3,11 @@
 //! But a warp's threads move in step, and at each step they stand a whole run apart. Each takes a 32-byte sector of its
 //! own, for one cell.
 
-use super::{CELLS_PER_THREAD, TILE};
-use crate::walk::WARPS;
+use simt::walk::{THREADS, WARPS};
 use simt::{Element, Global, GlobalMut, kernel, thread, warp::WARP_SIZE};
+
+const TILE: (usize, usize) = (16, 128);
+const CELLS_PER_THREAD: usize = TILE.0 * TILE.1 / THREADS;
 
 /// `output = input`.
 #[kernel(block = (WARP_SIZE, WARPS), tile = TILE, types = [u32, u64])]

@@ -5,7 +5,7 @@
 
 use super::coalesced::copy_cells;
 use super::words::{WORDS, tile_of};
-use crate::walk::{WARPS, thread_cells};
+use simt::walk::{WARPS, thread_cells};
 use simt::{Element, Global, GlobalMut, Shared, Word, kernel, thread, warp::WARP_SIZE};
 
 /// `output = input`.

@@ -5,7 +5,7 @@
 //! A word must be aligned to 16 bytes. A tile that is not, or that ends in the middle of a word, goes cell by cell.
 
 use super::coalesced::copy_cells;
-use crate::walk::{THREADS, WARPS, thread_cells};
+use simt::walk::{THREADS, WARPS, thread_cells};
 use simt::{Element, Global, GlobalMut, Word, kernel, shared::WORD_BYTES, warp::WARP_SIZE};
 
 /// A block's tile, in words.

@@ -4,7 +4,7 @@
 //! `m·n / (m + n) · δδᵀ`, where `δ` is the distance between their means. That is the product of one more row with itself.
 
 use crate::numbers::{Numbers, NumbersMut};
-use crate::walk::THREADS;
+use simt::walk::THREADS;
 use simt::{Global, GlobalMut, kernel, misc, thread};
 
 /// Writes that row, divided by `scale` if there is one, and moves the row `means` on to include the panel.

@@ -1,7 +1,7 @@
 //! Widens or narrows a matrix, and shifts and scales it on the way.
 
 use super::{Numbers, NumbersMut};
-use crate::walk::THREADS;
+use simt::walk::THREADS;
 use simt::{Global, GlobalMut, kernel};
 
 const TILE: (usize, usize) = (64, 64);

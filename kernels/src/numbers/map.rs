@@ -1,7 +1,7 @@
 //! Combines two matrices, cell by cell.
 
 use super::{Numbers, NumbersMut};
-use crate::walk::THREADS;
+use simt::walk::THREADS;
 use simt::{Global, GlobalMut, kernel};
 
 const TILE: (usize, usize) = (64, 64);

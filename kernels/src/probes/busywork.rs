@@ -1,6 +1,6 @@
 //! As much arithmetic as is asked for, to set beside a copy.
 
-use crate::walk::{WARPS, thread_cells};
+use simt::walk::{WARPS, thread_cells};
 use simt::{Float, Global, GlobalMut, kernel, warp::WARP_SIZE};
 
 const TILE: (usize, usize) = (WARPS, 128);

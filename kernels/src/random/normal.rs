@@ -4,7 +4,7 @@
 //! The result is the same however the matrix is cut into tiles, and on whichever device.
 
 use super::functions::{ln, sin_quarter_turns};
-use crate::walk::{WARPS, thread_cells};
+use simt::walk::{WARPS, thread_cells};
 use simt::{Float, GlobalMut, kernel, misc::sqrt, warp::WARP_SIZE};
 
 const TILE: (usize, usize) = (16, 64);

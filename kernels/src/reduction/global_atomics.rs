@@ -3,7 +3,7 @@
 //! An atomic addition loses nothing when threads meet, but they all meet at one address, and take turns there.
 
 use super::{TILE, thread_sum};
-use crate::walk::WARPS;
+use simt::walk::WARPS;
 use simt::{Float, Global, GlobalMut, kernel, warp::WARP_SIZE};
 
 /// `total += Σ input`.

@@ -8,7 +8,7 @@ pub mod shared_tree;
 pub mod warp_shuffles;
 pub mod wide_loads;
 
-use crate::walk::thread_cells;
+use simt::walk::thread_cells;
 use simt::{Float, Global};
 
 pub(crate) const TILE: (usize, usize) = (32, 128);

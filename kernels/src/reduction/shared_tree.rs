@@ -4,7 +4,7 @@
 //! and the block makes one atomic addition instead of 256.
 
 use super::{TILE, thread_sum};
-use crate::walk::{THREADS, WARPS};
+use simt::walk::{THREADS, WARPS};
 use simt::{Float, Global, GlobalMut, Shared, kernel, thread, warp::WARP_SIZE};
 
 const ROUNDS: usize = THREADS.ilog2() as usize;

@@ -4,7 +4,7 @@
 //! the value of another. Only the 8 warps' sums still go through shared memory, behind one barrier.
 
 use super::{TILE, thread_sum};
-use crate::walk::WARPS;
+use simt::walk::WARPS;
 use simt::warp::{self, WARP_SIZE};
 use simt::{Float, Global, GlobalMut, Shared, kernel, thread};
 

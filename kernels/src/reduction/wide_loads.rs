@@ -4,7 +4,7 @@
 //! 4-byte cells do. A tile that is not aligned to them, or that ends in the middle of one, is read as before.
 
 use super::{TILE, thread_sum, warp_shuffles::add_block_sum};
-use crate::walk::{WARPS, thread_pieces};
+use simt::walk::{WARPS, thread_pieces};
 use simt::{Float, Global, GlobalMut, Shared, kernel, warp::WARP_SIZE};
 
 /// `total += Σ input`. `WORD` elements make 16 bytes.

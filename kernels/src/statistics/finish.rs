@@ -2,7 +2,7 @@
 
 use super::summary::Summary;
 use crate::numbers::{Format, NumbersMut};
-use crate::walk::THREADS;
+use simt::walk::THREADS;
 use simt::{Global, GlobalMut, kernel, misc, thread};
 
 /// What [`finish`] can give.

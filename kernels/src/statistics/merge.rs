@@ -1,7 +1,7 @@
 //! Joins many summaries into fewer.
 
 use super::summary::Summary;
-use crate::walk::THREADS;
+use simt::walk::THREADS;
 use simt::{Global, GlobalMut, kernel, thread};
 
 /// With n rows in `merged`, its row i joins rows i, i + n, i + 2n, ... of `parts`; and itself, if `accumulate` is not 0.

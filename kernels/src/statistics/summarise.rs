@@ -2,23 +2,40 @@
 
 use super::summary::Summary;
 use crate::numbers::Numbers;
-use crate::walk::THREADS;
-use simt::{Global, GlobalMut, kernel, thread};
+use simt::{Global, GlobalMut, kernel, thread, walk::THREADS};
 
 /// Cuts each column into parts, and gives each part a thread and a row of `summaries`: first every column's first part,
 /// then their second, and so on. There are no more parts than a column has cells.
 #[kernel(block = THREADS, tile = (THREADS, 1))]
 pub fn summarise(input: Global<u8>, format: u64, summaries: GlobalMut<u64>) {
-    let (input, own) = (Numbers::new(input, format), thread::index_1d());
-    if own >= summaries.rows() {
-        return;
+    let input = Numbers::new(input, format);
+    if thread::index_1d() < summaries.rows() {
+        let part = own_part(input, summaries.rows());
+        Summary::of(input.format, part.count, |i| input.bits(part.row(i), part.col)).store(summaries, part.number);
     }
-    let (rows, cols) = input.shape();
-    let parts = summaries.rows() / cols;
+}
 
-    // The parts interleave, and are dealt out so that adjacent threads read adjacent cells, however those are stored.
-    let (part, col) = if input.format.is_turned() { (own % parts, own / parts) } else { (own / cols, own % cols) };
-    let count = (rows - part).div_ceil(parts) as u32;
-    Summary::of(input.format, count, |i| input.bits(part + i as usize * parts, col))
-        .store(summaries, part * cols + col);
+/// Evenly spaced cells of one column.
+pub(super) struct Part {
+    pub number: usize,
+    pub col: usize,
+    pub count: u32,
+    first_row: usize,
+    step: usize,
+}
+
+impl Part {
+    #[inline(always)]
+    pub fn row(&self, i: u32) -> usize {
+        self.first_row + i as usize * self.step
+    }
+}
+
+/// The parts interleave, and are dealt out so that adjacent threads read adjacent cells, however those are stored.
+#[inline(always)]
+pub(super) fn own_part(input: Numbers, all_parts: usize) -> Part {
+    let (own, (rows, cols)) = (thread::index_1d(), input.shape());
+    let step = all_parts / cols;
+    let (first_row, col) = if input.format.is_turned() { (own % step, own / step) } else { (own / cols, own % cols) };
+    Part { number: first_row * cols + col, col, count: (rows - first_row).div_ceil(step) as u32, first_row, step }
 }

@@ -61,6 +61,12 @@ impl Summary {
         all
     }
 
+    /// Of cells of which only the sum is wanted.
+    #[inline(always)]
+    pub fn of_sum(count: u32, sum: f64) -> Self {
+        Self { count: count.into(), sum, ..Self::EMPTY }
+    }
+
     /// The variance's part is Chan, Golub and LeVeque's formula.
     #[inline(always)]
     pub fn merged(self, other: Self) -> Self {

@@ -6,6 +6,3 @@ pub mod naive;
 pub mod padded;
 pub mod shared_tile;
 pub mod swizzled;
-
-const EDGE: usize = 64;
-const TILE: (usize, usize) = (EDGE, EDGE);

@@ -3,9 +3,10 @@
 //! A warp's 32 reads are adjacent, and take 4 sectors of 32 bytes if the cells have 4. Its 32 writes go to 32 different
 //! rows, so each takes a sector of its own, and uses an eighth of it.
 
-use super::TILE;
-use crate::walk::{WARPS, thread_cells};
+use simt::walk::{WARPS, thread_cells};
 use simt::{Element, Global, GlobalMut, kernel, warp::WARP_SIZE};
+
+const TILE: (usize, usize) = (64, 64);
 
 /// `output = inputᵀ`.
 #[kernel(block = (WARP_SIZE, WARPS), tile = TILE, types = [u32, u64])]

@@ -8,9 +8,11 @@
 //! | 64 cells to a row | 0 | 0 | 0 | ... | 0 |
 //! | 65 cells to a row | 0 | 1 | 2 | ... | 31 |
 
-use super::{EDGE, TILE};
-use crate::walk::{WARPS, thread_cells};
+use simt::walk::{WARPS, thread_cells};
 use simt::{Element, Global, GlobalMut, Shared, kernel, thread, warp::WARP_SIZE};
+
+const EDGE: usize = 64;
+const TILE: (usize, usize) = (EDGE, EDGE);
 
 /// `output = inputᵀ`.
 #[kernel(block = (WARP_SIZE, WARPS), tile = TILE, types = [u8, u16, u32, u64])]

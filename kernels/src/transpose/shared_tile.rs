@@ -6,9 +6,11 @@
 //! The column has only moved, though. A warp now reads one from the shared tile, where its 32 cells lie in the same
 //! bank, and the reads take turns.
 
-use super::{EDGE, TILE};
-use crate::walk::{WARPS, thread_cells};
+use simt::walk::{WARPS, thread_cells};
 use simt::{Element, Global, GlobalMut, Shared, kernel, thread, warp::WARP_SIZE};
+
+const EDGE: usize = 64;
+const TILE: (usize, usize) = (EDGE, EDGE);
 
 /// `output = inputᵀ`.
 #[kernel(block = (WARP_SIZE, WARPS), tile = TILE, types = [u32, u64])]

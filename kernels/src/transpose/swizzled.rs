@@ -14,8 +14,8 @@
 //! A tile that is not aligned takes the same steps with squares of one cell. Its rows then end in sectors that two blocks
 //! each write a part of, which is slow. So the tile is wide, and has few such ends.
 
-use crate::walk::{WARPS, thread_pieces};
 use core::array;
+use simt::walk::{WARPS, thread_pieces};
 use simt::{Element, Global, GlobalMut, Shared, kernel, thread, warp::WARP_SIZE};
 
 const ROWS: usize = 64;

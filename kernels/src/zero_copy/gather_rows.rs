@@ -3,7 +3,7 @@
 //! A lookup in a table of embeddings wants a few scattered rows. A copy would have to bring the whole table, or take a
 //! call for each row. The kernel reads the indices, and only those rows cross the link.
 
-use crate::walk::{THREADS, WARPS, block_tiles, thread_cells};
+use simt::walk::{THREADS, WARPS, block_tiles, thread_cells};
 use simt::{Element, Global, GlobalMut, kernel, warp::WARP_SIZE};
 
 const TILE: (usize, usize) = (32, 128);

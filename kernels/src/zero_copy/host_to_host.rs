@@ -4,7 +4,7 @@
 //! needs no device memory, streams or events. Work on each cell would go between the load and the store.
 
 use crate::copy::words::{copy_tile, tile_of};
-use crate::walk::{WARPS, block_tiles};
+use simt::walk::{WARPS, block_tiles};
 use simt::{Element, Global, GlobalMut, kernel, warp::WARP_SIZE};
 
 /// `output = input`, with any grid. Either side, or both, may be on the host.

@@ -4,7 +4,7 @@
 //! crosses it anew. One copy to device memory would have served them all.
 
 use crate::reduction::{TILE, thread_sum, warp_shuffles::add_block_sum};
-use crate::walk::{WARPS, block_tiles};
+use simt::walk::{WARPS, block_tiles};
 use simt::{Float, Global, GlobalMut, Shared, kernel, thread, warp::WARP_SIZE};
 
 /// Adds `Σ input` to each cell of the row `totals`, with a pass of its own for each, and any grid.

@@ -4,7 +4,7 @@
 //! memory, and keep the kernel waiting meanwhile.
 
 use crate::reduction::{TILE, thread_sum, warp_shuffles::add_block_sum};
-use crate::walk::{WARPS, block_tiles};
+use simt::walk::{WARPS, block_tiles};
 use simt::{Float, Global, GlobalMut, Shared, kernel, warp::WARP_SIZE};
 
 /// `total += Σ input`, with any grid.

@@ -1,6 +1,6 @@
 //! How a block of threads shares out a tile, and how a few blocks share out a matrix.
 
-use simt::{Element, GlobalView, thread, warp::WARP_SIZE};
+use crate::{Element, GlobalView, thread, warp::WARP_SIZE};
 
 /// The block that these walks are written for: each row of threads is one warp.
 pub const WARPS: usize = 8;

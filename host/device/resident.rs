@@ -1,0 +1,81 @@
+//! A matrix that stays on the device between calls.
+
+use super::{Device, DeviceAddress, RawCopy, Side, identity};
+use crate::matrix::{Remote, Storage, result_bytes};
+use crate::{DType, Result, View, ViewMut};
+use std::{fmt, sync::Arc};
+
+/// A matrix in device memory, from [`Engine::resident`](crate::Engine::resident). Operations on that device use it in
+/// place, so nothing of it crosses the link.
+pub struct ResidentMatrix {
+    memory: Allocation,
+    dtype: DType,
+    shape: (usize, usize),
+}
+
+struct Allocation {
+    device: Arc<dyn Device>,
+    start: DeviceAddress,
+}
+
+impl ResidentMatrix {
+    /// Its contents are undefined.
+    pub(crate) fn new(device: &Arc<dyn Device>, dtype: DType, shape: (usize, usize)) -> Result<Self> {
+        let start = device.allocate(result_bytes(dtype, shape)?.max(1))?;
+        Ok(Self { memory: Allocation { device: device.clone(), start }, dtype, shape })
+    }
+
+    /// The whole matrix, to read.
+    pub fn view(&self) -> View<'_> {
+        // SAFETY: the allocation holds the matrix, and is borrowed with `self`.
+        unsafe { View::dense(Storage::Resident(&self.memory, self.memory.start.0), self.dtype, self.shape) }
+    }
+
+    /// The whole matrix, to write.
+    pub fn view_mut(&mut self) -> ViewMut<'_> {
+        // SAFETY: `self` is borrowed exclusively for as long as the view lives.
+        unsafe { ViewMut::exclusive(self.view()) }
+    }
+}
+
+// A panic leaves it as it was: the two fields never change.
+impl std::panic::RefUnwindSafe for Allocation {}
+
+impl Remote for Allocation {
+    fn device(&self) -> usize {
+        identity(&self.device)
+    }
+
+    unsafe fn copy_runs(
+        &self,
+        runs: &mut dyn Iterator<Item = (usize, *mut u8)>,
+        row_bytes: usize,
+        to_host: bool,
+    ) -> Result<()> {
+        let stream = self.device.raw_stream()?;
+        for (on_device, on_host) in runs {
+            let [device, host] = [(on_device, false), (on_host as usize, true)].map(|(address, on_host)| Side {
+                address,
+                pitch: row_bytes,
+                on_host,
+            });
+            let (from, to) = if to_host { (device, host) } else { (host, device) };
+            // SAFETY: the caller promises both sides, and the stream has finished before this returns.
+            unsafe { stream.copy(&RawCopy { from, to, rows: 1, row_bytes }) }?;
+        }
+        stream.finish()
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: this device allocated it, and a job that used it would still borrow it.
+        unsafe { self.device.free(self.start) }
+    }
+}
+
+impl fmt::Debug for ResidentMatrix {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("ResidentMatrix").field(&self.view()).finish()
+    }
+}
