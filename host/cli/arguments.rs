@@ -69,7 +69,7 @@ pub enum Command {
         #[command(flatten)]
         source: Source,
         /// A .npy file with a matrix, a row or a column; or a number
-        #[arg(allow_negative_numbers = true)]
+        #[arg(allow_hyphen_values = true)]
         b: PathBuf,
         #[command(flatten)]
         output: Output,
@@ -168,10 +168,10 @@ pub struct Source {
 #[derive(Args)]
 pub struct Standardise {
     /// Subtract this from each row of A, on the device: a .npy file, or a number
-    #[arg(long, value_name = "ROW", allow_negative_numbers = true)]
+    #[arg(long, value_name = "ROW", allow_hyphen_values = true)]
     pub subtract: Option<PathBuf>,
     /// Then divide each row of A by this
-    #[arg(long, value_name = "ROW", allow_negative_numbers = true)]
+    #[arg(long, value_name = "ROW", allow_hyphen_values = true)]
     pub divide: Option<PathBuf>,
 }
 

@@ -49,6 +49,10 @@ fn maps() {
     gives(&it, "map sub row.npy column.npy", ("<f8", "(2, 3)"), &[-9.0, -8.0, -6.0, -19.0, -18.0, -16.0]);
     gives(&it, "map mul row.npy -0.1", ("<f4", "(3,)"), &[-0.1f32, -0.2, -0.4]);
     gives(&it, "map div row.npy 0 --rows -1:", ("<f4", "(1,)"), &[f32::INFINITY]);
+    for (number, value) in [("-5e-1", -0.5f32), ("-.5", -0.5), ("-inf", f32::NEG_INFINITY)] {
+        gives(&it, &format!("map mul row.npy --cols :1 {number}"), ("<f4", "(1,)"), &[value]);
+        gives(&it, &format!("copy row.npy --cols :1 --subtract {number}"), ("<f4", "(1,)"), &[1.0 - value]);
+    }
     it.refuses("map add a.npy row.npy --cols :2 -o x.npy", &["a.npy (2 x 2)", "row.npy (1 x 3)"]);
 }
 

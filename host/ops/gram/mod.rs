@@ -202,6 +202,8 @@ impl Plan for Gram {
         // On the zero-copy route, the means and the packing each read the panel.
         let reads = blocks * if self.machine.zero_copy && self.centers { 2 } else { 1 };
 
+        let how_often = if reads == 1 { "once".into() } else { format!("{reads} times") };
+
         let mut kernels = vec![self.feed.packer(&self.machine, self.arithmetic), self.product(true).kernel];
         kernels.extend([self.accumulator(), &CONVERT[0]]);
         kernels.extend((blocks > 1).then(|| self.product(false).kernel));
@@ -216,9 +218,7 @@ impl Plan for Gram {
         let per_tile = product.emulated_seconds([edge; 2], depth, slices) + (depth * edge) as f64 * per_cell;
         Outline {
             tiles,
-            summary: format!(
-                "blocks of {edge} x {edge}, panels {depth} deep; the matrix crosses the link {reads} times"
-            ),
+            summary: format!("blocks of {edge} x {edge}, panels {depth} deep; the matrix crosses the link {how_often}"),
             device_bytes: self.memory().bytes,
             ring_bytes: self.ring.bytes,
             bytes_uploaded: input

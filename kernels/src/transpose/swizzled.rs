@@ -21,11 +21,14 @@ use simt::{Element, Global, GlobalMut, Shared, kernel, thread, warp::WARP_SIZE};
 const ROWS: usize = 64;
 const ALL_BANKS_BYTES: usize = 128;
 
+/// Before Hopper, making room for a fourth block would spill registers.
+const RESIDENT_BLOCKS: usize = if cfg!(target_feature = "sm_90") { 4 } else { 3 };
+
 /// `output = inputᵀ`. `WORD` elements make 16 bytes.
 #[kernel(
     block = (WARP_SIZE, WARPS),
     tile = (ROWS, COLS),
-    resident_blocks = 4,
+    resident_blocks = RESIDENT_BLOCKS,
     barriers = 2,
     types = [(u32, 4, 128), (u64, 2, 64), (u128, 1, 32)],
 )]
