@@ -4,7 +4,7 @@ use super::operands::{Port, Typed};
 use super::sample::{Precision, check_patches, values};
 use super::tiling::Tiling;
 use crate::matrix::Rect;
-use crate::plan::{Emit, Link, Machine, Operand, Outline, Plan, Step};
+use crate::plan::{Emit, Machine, Operand, Outline, Plan, Step};
 use crate::{Result, Verification, View};
 use simt::launch::Kernel;
 
@@ -12,9 +12,7 @@ use simt::launch::Kernel;
 pub const EMULATED_SECONDS_PER_CELL: f64 = 40e-9;
 
 pub struct Elementwise<F> {
-    machine: Machine,
     tiling: Tiling,
-    ports: Vec<Port>,
     kernel: &'static Kernel,
     launch: F,
 }
@@ -24,11 +22,11 @@ impl<F: Fn(&[Typed], Typed) -> Step> Elementwise<F> {
     pub fn new(
         machine: &Machine,
         operands: &[Operand],
-        ports: Vec<Port>,
+        ports: &[Port],
         kernel: &'static Kernel,
         launch: F,
     ) -> Result<Self> {
-        Ok(Self { machine: machine.clone(), tiling: Tiling::new(machine, operands, &ports)?, ports, kernel, launch })
+        Ok(Self { tiling: Tiling::new(machine, operands, ports)?, kernel, launch })
     }
 }
 
@@ -38,17 +36,7 @@ impl<F: Fn(&[Typed], Typed) -> Step> Plan for Elementwise<F> {
     }
 
     fn steps(&self, emit: Emit) -> Result<()> {
-        let mut link = Link::new(&self.machine, &self.tiling.operands, self.tiling.ring, emit);
-        let ((output, inputs), mut slots) =
-            (self.ports.split_last().expect("there is an output"), self.tiling.slots.clone());
-        self.tiling.tiles().try_for_each(|tile| {
-            let fetch =
-                |port: &Port| Ok(port.typed(link.fetch(port.operand, port.stored(tile), &mut slots[port.operand])?));
-            let inputs: Vec<Typed> = inputs.iter().map(fetch).collect::<Result<_>>()?;
-            link.produce(output.operand, tile, &mut slots[output.operand], |to| {
-                (self.launch)(&inputs, output.typed(to))
-            })
-        })
+        self.tiling.steps(emit, |_, inputs, output| (self.launch)(inputs, output))
     }
 }
 

@@ -65,7 +65,7 @@ pub fn plan(
     operator: Operator,
     ports: [Port; 3],
 ) -> Result<impl Plan + use<>> {
-    Elementwise::new(machine, operands, ports.into(), &MAP[0], move |inputs: &[Typed], output: Typed| {
+    Elementwise::new(machine, operands, &ports, &MAP[0], move |inputs: &[Typed], output: Typed| {
         let arguments =
             [&inputs[0].read()[..], &inputs[1].read(), &output.written(), &[Argument::Number(operator.code())]];
         Step::launch(&MAP[0], output.shape(), 1, arguments.concat())

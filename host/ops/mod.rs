@@ -78,7 +78,7 @@ impl<'a> Job<'a> {
                 ports.push(operands.output(stored_output));
                 let given = [input.shift.is_some(), input.scale.is_some()];
                 let plan =
-                    Elementwise::new(machine, &operands.described, ports, &CONVERT[0], move |tiles: &[Typed], to| {
+                    Elementwise::new(machine, &operands.described, &ports, &CONVERT[0], move |tiles: &[Typed], to| {
                         let mut vectors = tiles[1..].iter().copied();
                         feed::convert(tiles[0], given.map(|is_given| if is_given { vectors.next() } else { None }), to)
                     })?;

@@ -4,8 +4,7 @@ use super::elementwise::EMULATED_SECONDS_PER_CELL;
 use super::operands::{Operands, Port};
 use super::tiling::Tiling;
 use crate::device::{Device, Properties};
-use crate::matrix::Rect;
-use crate::plan::{Argument, Emit, Link, Machine, Outline, Plan, Step};
+use crate::plan::{Argument, Emit, Machine, Outline, Plan, Step};
 use crate::{Error, ErrorKind, Result, View};
 use simt::launch::{Arch, Kernel, Parameter};
 
@@ -114,10 +113,8 @@ fn signature(parameters: &[Parameter]) -> String {
 }
 
 pub struct OwnKernel {
-    machine: Machine,
     tiling: Tiling,
     kernel: TileKernel,
-    ports: Vec<Port>,
     numbers: Vec<u64>,
 }
 
@@ -134,13 +131,7 @@ impl OwnKernel {
         let mut ports: Vec<Port> =
             inputs.iter().map(|&input| Port { halo, ..operands.by_rows(input, false) }).collect();
         ports.push(operands.by_rows(output, true));
-        Ok(Self {
-            machine: machine.clone(),
-            tiling: Tiling::new(machine, &operands.described, &ports)?,
-            kernel,
-            ports,
-            numbers,
-        })
+        Ok(Self { tiling: Tiling::new(machine, &operands.described, &ports)?, kernel, numbers })
     }
 }
 
@@ -150,22 +141,14 @@ impl Plan for OwnKernel {
     }
 
     fn steps(&self, emit: Emit) -> Result<()> {
-        let mut link = Link::new(&self.machine, &self.tiling.operands, self.tiling.ring, emit);
-        let ((output, inputs), mut slots) =
-            (self.ports.split_last().expect("there is an output"), self.tiling.slots.clone());
-        let kernel = self.kernel.kernel;
-        self.tiling.tiles().try_for_each(|tile: Rect| {
-            let fetch = |port: &Port| {
-                link.fetch(port.operand, port.stored(tile), &mut slots[port.operand]).map(Argument::Reads)
-            };
-            let mut arguments: Vec<Argument> = inputs.iter().map(fetch).collect::<Result<_>>()?;
-            let corner =
-                self.kernel.halo.into_iter().flat_map(|halo| [tile.top, tile.left].map(|start| start.min(halo) as u64));
-            link.produce(output.operand, tile, &mut slots[output.operand], |to| {
-                arguments.push(Argument::Writes(to));
-                arguments.extend(corner.chain(self.numbers.iter().copied()).map(Argument::Number));
-                Step::Launch { kernel, grid: [kernel.blocks_to_cover(tile.shape()), 1], arguments }
-            })
+        let TileKernel { kernel, halo, .. } = self.kernel;
+        self.tiling.steps(emit, |tile, inputs, output| {
+            let matrices =
+                inputs.iter().map(|input| Argument::Reads(input.tile)).chain([Argument::Writes(output.tile)]);
+            let corner = halo.into_iter().flat_map(|halo| [tile.top, tile.left].map(|start| start.min(halo) as u64));
+            let numbers = corner.chain(self.numbers.iter().copied()).map(Argument::Number);
+            let grid = [kernel.blocks_to_cover(tile.shape()), 1];
+            Step::Launch { kernel, grid, arguments: matrices.chain(numbers).collect() }
         })
     }
 }

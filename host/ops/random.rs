@@ -1,7 +1,7 @@
 //! A matrix of standard normal numbers, made on the device tile by tile.
 
 use super::{operands::Port, sample, tiling::Tiling};
-use crate::plan::{Argument, Emit, Link, Machine, Operand, Outline, Plan, Step};
+use crate::plan::{Argument, Emit, Machine, Operand, Outline, Plan, Step};
 use crate::{DType, Error, ErrorKind, Result, Verification, View};
 use kernels::random::normal::{RANDOM_NORMAL, normal};
 use simt::launch::Kernel;
@@ -10,7 +10,6 @@ use simt::launch::Kernel;
 const EMULATED_SECONDS_PER_CELL: f64 = 70e-9;
 
 pub struct Random {
-    machine: Machine,
     tiling: Tiling,
     kernel: &'static Kernel,
     seed: u64,
@@ -26,7 +25,6 @@ impl Random {
             return Err(Error::new(ErrorKind::Input, format!("random numbers are f32 or f64, not {dtype}")));
         }
         Ok(Self {
-            machine: machine.clone(),
             tiling: Tiling::new(machine, &[output], &[port])?,
             kernel: machine.kernel(&RANDOM_NORMAL, output.width),
             seed,
@@ -41,14 +39,11 @@ impl Plan for Random {
     }
 
     fn steps(&self, emit: Emit) -> Result<()> {
-        let mut link = Link::new(&self.machine, &self.tiling.operands, self.tiling.ring, emit);
-        let (mut slots, (down, along)) = (self.tiling.slots[0], self.numbering);
-        self.tiling.tiles().try_for_each(|tile| {
+        let (down, along) = self.numbering;
+        self.tiling.steps(emit, |tile, _, output| {
             let numbers = [self.seed, (tile.top * down + tile.left * along) as u64, down as u64, along as u64];
-            link.produce(0, tile, &mut slots, |output| {
-                let arguments = [Argument::Writes(output)].into_iter().chain(numbers.map(Argument::Number));
-                Step::launch(self.kernel, tile.shape(), 1, arguments.collect())
-            })
+            let arguments = [Argument::Writes(output.tile)].into_iter().chain(numbers.map(Argument::Number));
+            Step::launch(self.kernel, tile.shape(), 1, arguments.collect())
         })
     }
 }

@@ -1,8 +1,8 @@
 //! Chooses tiles for an operation that makes each tile of its output from one tile of each input.
 
-use super::operands::Port;
+use super::operands::{Port, Typed};
 use crate::matrix::Rect;
-use crate::plan::{Layout, Machine, Operand, Outline, PerLane, Ring, SLOT_ALIGNMENT, Slots};
+use crate::plan::{Emit, Layout, Link, Machine, Operand, Outline, PerLane, Ring, SLOT_ALIGNMENT, Slots, Step};
 use crate::{Error, ErrorKind, Result};
 use simt::launch::Kernel;
 use std::iter::successors;
@@ -33,14 +33,15 @@ pub fn useful_cells(cells: usize, width: usize) -> usize {
 }
 
 pub struct Tiling {
+    machine: Machine,
     /// Of the output's tiles.
     shape: (usize, usize),
-    pub operands: Vec<Operand>,
+    operands: Vec<Operand>,
     /// For each operand, how its tiles follow the output's.
     ports: Vec<Port>,
-    pub ring: Ring,
+    ring: Ring,
     /// For each operand.
-    pub slots: Vec<Slots>,
+    slots: Vec<Slots>,
     device_bytes: usize,
 }
 
@@ -65,7 +66,8 @@ impl Tiling {
             }
         };
         let (operands, ports) = (operands.to_vec(), ports.to_vec());
-        let mut tiling = Self { shape: (1, 1), operands, ports, ring, slots: Vec::new(), device_bytes: 0 };
+        let mut tiling =
+            Self { machine: machine.clone(), shape: (1, 1), operands, ports, ring, slots: Vec::new(), device_bytes: 0 };
         tiling.shape = tiling.cheapest_shape(useful, affordable).ok_or_else(|| {
             let needed = tiling.ports.iter().map(|port| port.largest((1, 1)).cells()).fold(0, usize::max);
             let widths: usize = tiling.operands.iter().map(|operand| operand.width).sum();
@@ -84,9 +86,17 @@ impl Tiling {
         Ok(tiling)
     }
 
-    /// The output's tiles, in the order of its rows.
-    pub fn tiles(&self) -> impl Iterator<Item = Rect> {
-        Rect::whole(self.output().shape).tiles(self.shape)
+    /// The steps for each of the output's tiles, in the order of its rows. `launch` is given the tile's place, a tile
+    /// of each input, and that of the output.
+    pub fn steps(&self, emit: Emit, launch: impl Fn(Rect, &[Typed], Typed) -> Step) -> Result<()> {
+        let (mut link, mut slots) = (Link::new(&self.machine, &self.operands, self.ring, emit), self.slots.clone());
+        let (output, inputs) = self.ports.split_last().expect("there is an output");
+        Rect::whole(output.shape).tiles(self.shape).try_for_each(|tile| {
+            let fetch =
+                |port: &Port| Ok(port.typed(link.fetch(port.operand, port.stored(tile), &mut slots[port.operand])?));
+            let inputs: Vec<Typed> = inputs.iter().map(fetch).collect::<Result<_>>()?;
+            link.produce(output.operand, tile, &mut slots[output.operand], |to| launch(tile, &inputs, output.typed(to)))
+        })
     }
 
     /// `emulated_seconds_per_cell` is for each of the [`cells_covered`].

@@ -1,7 +1,7 @@
 //! The transpose: each tile goes up, is turned in shared memory, and comes down in its mirrored place.
 
 use super::{operands::Port, sample, tiling::Tiling};
-use crate::plan::{Emit, Link, Machine, Operand, Outline, Plan, Step};
+use crate::plan::{Emit, Machine, Operand, Outline, Plan, Step};
 use crate::{Result, Verification, View};
 use simt::launch::Kernel;
 
@@ -9,18 +9,15 @@ use simt::launch::Kernel;
 pub const EMULATED_SECONDS_PER_CELL: f64 = 35e-9;
 
 pub struct Transpose {
-    machine: Machine,
     tiling: Tiling,
-    /// If not, it is a plain copy.
-    turns: bool,
     kernel: &'static Kernel,
 }
 
 impl Transpose {
     /// The input is given in the output's shape, so it is its port that says whether to turn it.
     pub fn new(machine: &Machine, operands: &[Operand], ports: [Port; 2]) -> Result<Self> {
-        let (tiling, turns) = (Tiling::new(machine, operands, &ports)?, ports[0].turned);
-        Ok(Self { machine: machine.clone(), tiling, turns, kernel: machine.mover(turns, operands[0].width) })
+        let kernel = machine.mover(ports[0].turned, operands[0].width);
+        Ok(Self { tiling: Tiling::new(machine, operands, &ports)?, kernel })
     }
 }
 
@@ -30,12 +27,7 @@ impl Plan for Transpose {
     }
 
     fn steps(&self, emit: Emit) -> Result<()> {
-        let mut link = Link::new(&self.machine, &self.tiling.operands, self.tiling.ring, emit);
-        let (mut input_slots, mut output_slots) = (self.tiling.slots[0], self.tiling.slots[1]);
-        self.tiling.tiles().try_for_each(|tile| {
-            let input = link.fetch(0, tile.transposed_if(self.turns), &mut input_slots)?;
-            link.produce(1, tile, &mut output_slots, |output| Step::map(self.kernel, input, output))
-        })
+        self.tiling.steps(emit, |_, inputs, output| Step::map(self.kernel, inputs[0].tile, output.tile))
     }
 }
 

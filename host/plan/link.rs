@@ -46,10 +46,10 @@ impl<'a> Link<'a> {
         }
         part.pieces(self.cells_per_copy(operand, part)).try_for_each(|piece| {
             let (from, to) = (self.pinned_input(operand, part.place(piece))?, tile.part(piece));
-            self.emit(match self.machine.zero_copy {
-                true => Step::map(self.machine.mover(false, tile.width), from.reachable(), to.reachable()),
-                false => Step::Upload { from, to },
-            })
+            match self.machine.zero_copy {
+                true => self.move_by_kernel(from.reachable(), to.reachable()),
+                false => self.emit(Step::Upload { from, to }),
+            }
         })
     }
 
