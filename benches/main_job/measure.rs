@@ -64,14 +64,15 @@ fn flat_copy(host: tiled::internals::PinnedAddress, device: DeviceAddress, bytes
 
 /// The copy engines' rate for pinned memory, in GB/s: upwards alone, or each way while both work.
 pub fn link(engine: &Engine, both_ways: bool) -> Outcome<Rates> {
-    const BYTES: usize = 2 << 30;
-    let (source, target) = (PinnedMemory::new(engine.device(), BYTES)?, PinnedMemory::new(engine.device(), BYTES)?);
+    const BYTES: usize = 1 << 30;
+    let source = PinnedMemory::new(engine.device(), BYTES)?;
+    let target = PinnedMemory::new(engine.device(), if both_ways { BYTES } else { 0 })?;
     let memory = DeviceMemory::new(&**engine.device(), 2 * BYTES)?;
     let up = Command::Upload(flat_copy(source.start(), memory.start(), BYTES));
     let down = Command::Download(flat_copy(target.start(), memory.start().plus(BYTES), BYTES));
     let commands = &[up, down][..1 + usize::from(both_ways)];
     // SAFETY: the four buffers are distinct, and outlive the call.
-    Rates::of(BYTES as f64 / 1e9, 5, || unsafe { time(engine, commands) })
+    Rates::of(BYTES as f64 / 1e9, 9, || unsafe { time(engine, commands) })
 }
 
 /// Copies a whole pinned matrix to the device, or fills it from there.

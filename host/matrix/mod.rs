@@ -7,6 +7,7 @@ mod memory_file;
 mod npy;
 mod pending;
 mod rect;
+mod stores;
 mod transfer;
 mod view;
 
@@ -18,4 +19,5 @@ pub use view::{PinnedAddress, View, ViewMut};
 pub(crate) use file::{as_matrix, result_bytes};
 pub(crate) use pending::{PendingFile, remove_unfinished_files};
 pub(crate) use rect::Rect;
+pub(crate) use stores::Stores;
 pub(crate) use view::{Remote, Storage};

@@ -1,6 +1,6 @@
 //! Copies between a view and a dense buffer.
 
-use super::{Element, Rect, Storage, View};
+use super::{Element, Rect, Storage, Stores, View};
 use crate::{Error, ErrorKind, Result};
 use ndarray::ArrayView2;
 
@@ -18,7 +18,7 @@ impl View<'_> {
     pub(crate) fn to_vec_of_same_size<T: bytemuck::Pod>(self) -> Result<Vec<T>> {
         let (stored, flipped) = self.as_stored();
         let mut cells = vec![T::zeroed(); Rect::whole(self.shape()).cells()];
-        stored.read_into(bytemuck::cast_slice_mut(&mut cells))?;
+        stored.read_into(bytemuck::cast_slice_mut(&mut cells), Stores::Cached)?;
         if flipped {
             let array = ArrayView2::from_shape(stored.shape(), &cells).expect("the vector has this shape");
             return Ok(array.t().iter().copied().collect());
@@ -27,12 +27,12 @@ impl View<'_> {
     }
 
     /// Fills `buffer` with the cells, row by row.
-    pub(crate) fn read_into(self, buffer: &mut [u8]) -> Result<()> {
+    pub(crate) fn read_into(self, buffer: &mut [u8], stores: Stores) -> Result<()> {
         let (length, offsets) = self.runs(buffer.len());
         let mut runs = offsets.zip(buffer.chunks_exact_mut(length));
         match self.storage {
             Storage::File(file, start) => {
-                runs.try_for_each(|(offset, run)| file.read(start.wrapping_add_signed(offset), run))
+                runs.try_for_each(|(offset, run)| file.read(start.wrapping_add_signed(offset), run, stores))
             }
             Storage::Resident(memory, start) => {
                 let mut runs = runs.map(|(offset, run)| (start + offset as usize, run.as_mut_ptr()));
@@ -42,7 +42,7 @@ impl View<'_> {
             _ => {
                 let start = self.address();
                 // SAFETY: each run is cells of this view, which its borrow keeps alive and unchanged.
-                runs.for_each(|(offset, run)| unsafe { start.offset(offset).copy_to(run.as_mut_ptr(), length) });
+                runs.for_each(|(offset, run)| unsafe { stores.copy(start.offset(offset), run.as_mut_ptr(), length) });
                 Ok(())
             }
         }
@@ -67,7 +67,9 @@ impl View<'_> {
             _ => {
                 let start = self.address();
                 // SAFETY: each run is cells of this view, and the caller promises the right to write them.
-                runs.for_each(|(offset, run)| unsafe { start.offset(offset).copy_from(run.as_ptr(), length) });
+                runs.for_each(|(offset, run)| unsafe {
+                    Stores::NonTemporal.copy(run.as_ptr(), start.offset(offset), length)
+                });
                 Ok(())
             }
         }

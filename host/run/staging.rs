@@ -1,7 +1,7 @@
 //! The host threads that copy files and pageable memory to and from the pinned ring.
 
 use super::Addresses;
-use crate::matrix::{Storage, View};
+use crate::matrix::{Storage, Stores, View};
 use crate::plan::{Lane, PerLane, Step};
 use crate::{Error, ErrorKind, Result};
 use rayon::{ScopeFifo, ThreadPool, ThreadPoolBuilder};
@@ -12,7 +12,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 use std::{num::NonZero, ops::Range, slice};
 
-/// One thread copies about 9 GB/s, so this many outrun any link.
+/// One thread copies 3 to 9 GB/s, so this many keep up with any link.
 const MOST_THREADS: usize = 16;
 
 /// A step is cut into pieces of this size, so that several threads share it.
@@ -21,10 +21,9 @@ const PIECE_BYTES: usize = 512 << 10;
 /// Writes to one file share locks in the system, so more threads than this only get in each other's way.
 const FILE_WRITERS: usize = 2;
 
-/// Reading and writing have a pool each, so that a slow disk on one side cannot take all the threads.
+/// Writing a file has a pool of its own, so that a slow disk cannot take all the threads.
 pub struct StagingThreads {
-    readers: ThreadPool,
-    memory_writers: ThreadPool,
+    copiers: ThreadPool,
     file_writers: ThreadPool,
 }
 
@@ -36,19 +35,15 @@ impl StagingThreads {
                 ThreadPoolBuilder::new().num_threads(threads).thread_name(move |i| format!("tiled {name} {i}"));
             builder.build().map_err(|cause| Error::new(ErrorKind::Io, format!("cannot start threads: {cause}")))
         };
-        // Some cores are left to the writers, and to the thread that deals out the steps.
-        Ok(Self {
-            readers: pool("read", cores - cores / 5)?,
-            memory_writers: pool("copy", cores.div_ceil(2))?,
-            file_writers: pool("write", FILE_WRITERS)?,
-        })
+        // One core is left to the thread that deals out the steps.
+        Ok(Self { copiers: pool("copy", (cores - 1).max(2))?, file_writers: pool("write", FILE_WRITERS)? })
     }
 
     /// When this returns, every piece has ended or been given up.
     pub fn scope<R>(&self, addresses: &Addresses, work: impl FnOnce(Staging) -> R) -> R {
         let (abandoned, (sender, ended), origin) = (&AtomicBool::new(false), mpsc::channel(), Instant::now());
-        let writers = if addresses.writes_a_file { &self.file_writers } else { &self.memory_writers };
-        self.readers.in_place_scope_fifo(|readers| {
+        let writers = if addresses.writes_a_file { &self.file_writers } else { &self.copiers };
+        self.copiers.in_place_scope_fifo(|readers| {
             writers.in_place_scope_fifo(|writers| {
                 let lanes = PerLane::default();
                 work(Staging { readers, writers, addresses, abandoned, origin, sender, ended, lanes })
@@ -93,14 +88,16 @@ impl<'scope> Staging<'_, 'scope> {
         };
         let (lane, matrix) = (step.lane(), self.addresses.operands[operand]);
         let piece_bytes = if lane == Lane::Write && is_file(&matrix) { slot.bytes() } else { PIECE_BYTES };
-        let mut pieces = 0;
+        // The ring stays in the cache only while one copy from memory is all that passes through there.
+        let is_alone = self.lanes[Lane::Write].steps.is_empty() && !is_file(&matrix);
+        let (stores, mut pieces) = (if is_alone { Stores::Cached } else { Stores::NonTemporal }, 0);
         for piece in part.pieces(piece_bytes / slot.width) {
             let (cells, buffer) = (matrix.part(part.place(piece)), slot.part(piece));
             let start = self.addresses.pinned(buffer).on_host;
             // SAFETY: a piece of a dense slot is contiguous, no two pieces overlap, and the caller promises the rest.
             self.spawn(lane, move || unsafe {
                 match lane {
-                    Lane::Read => cells.read_into(slice::from_raw_parts_mut(start as *mut u8, buffer.bytes())),
+                    Lane::Read => cells.read_into(slice::from_raw_parts_mut(start as *mut u8, buffer.bytes()), stores),
                     _ => cells.write_from(slice::from_raw_parts(start as *const u8, buffer.bytes())),
                 }
             });

@@ -1,0 +1,77 @@
+//! Two ways for a core to write a long run of bytes.
+
+/// An ordinary store first fetches the line that it overwrites, and must wait for it. A *non-temporal* one does not,
+/// but always goes all the way to memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stores {
+    /// For a target that is likely to be in the cache.
+    Cached,
+    /// For one that is not. Only x86-64 has these here.
+    NonTemporal,
+}
+
+impl Stores {
+    /// # Safety
+    /// As for [`std::ptr::copy_nonoverlapping`].
+    pub unsafe fn copy(self, from: *const u8, to: *mut u8, bytes: usize) {
+        // SAFETY: the caller's promise is the same.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            if self == Self::NonTemporal && bytes >= x86::SHORTEST_RUN {
+                return x86::copy(from, to, bytes);
+            }
+            from.copy_to_nonoverlapping(to, bytes);
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::{_MM_HINT_T1, _mm_loadu_si128, _mm_prefetch, _mm_sfence, _mm_stream_si128};
+
+    /// A shorter run does not repay its fence.
+    pub const SHORTEST_RUN: usize = 2048;
+
+    const LINE: usize = 64;
+
+    /// The core's own prefetcher stops at the end of each page.
+    const AHEAD: usize = 4096;
+
+    /// # Safety
+    /// As for [`std::ptr::copy_nonoverlapping`], and there is at least a line to copy.
+    pub unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
+        let head = to.addr().next_multiple_of(LINE) - to.addr();
+        let tail = bytes - (bytes - head) % LINE;
+        // SAFETY: all three parts lie inside the run, and the lines are aligned in the target. A prefetch may name any
+        // address. The fence orders the stores before whatever tells another thread, or the device, of them.
+        unsafe {
+            from.copy_to_nonoverlapping(to, head);
+            for line in (head..tail).step_by(LINE) {
+                _mm_prefetch(from.wrapping_add(line + AHEAD).cast(), _MM_HINT_T1);
+                for word in [0, 16, 32, 48].map(|byte| line + byte) {
+                    _mm_stream_si128(to.add(word).cast(), _mm_loadu_si128(from.add(word).cast()));
+                }
+            }
+            _mm_sfence();
+            from.add(tail).copy_to_nonoverlapping(to.add(tail), bytes - tail);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_is_copied_whole_at_any_alignment_and_nothing_beside_it_changes() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let source: Vec<u8> = (0..8192).map(|_| rng.u8(1..)).collect();
+        for _ in 0..500 {
+            let (from, to, bytes, mut target) = (rng.usize(..128), rng.usize(..128), rng.usize(..8000), vec![0; 8192]);
+            // SAFETY: both runs are inside their vectors.
+            unsafe { Stores::NonTemporal.copy(source[from..].as_ptr(), target[to..].as_mut_ptr(), bytes) };
+            assert!(target[to..][..bytes] == source[from..][..bytes]);
+            assert!(target[..to].iter().chain(&target[to + bytes..]).all(|&byte| byte == 0));
+        }
+    }
+}
