@@ -4,15 +4,21 @@ use crate::Target;
 use anyhow::{Context, Result, ensure};
 use std::{env, fs, path::Path, process::Command};
 
-const FLAGS: [&str; 7] = [
+/// For every crate of the build, `core` included.
+const FLAGS: [&str; 3] = [
     // A panic becomes a trap, not a call to a function that no module defines.
     "-Zunstable-options",
     "-Cpanic=immediate-abort",
+    // This pass copies barriers into divergent branches, where they hang or let threads through early.
+    "-Zmir-enable-passes=-JumpThreading",
+];
+
+/// For the kernels' own crate, into which everything is inlined. They would make `core` four times slower to build.
+const CODEGEN_FLAGS: [&str; 4] = [
     // An array stays in registers only if every call that takes it is inlined, and every loop over it is unrolled.
     "-Cllvm-args=-inline-threshold=20000",
     "-Cllvm-args=-unroll-threshold=20000",
-    // Both passes copy barriers into divergent branches, where they hang or let threads through early.
-    "-Zmir-enable-passes=-JumpThreading",
+    // LLVM, too, would copy barriers.
     "-Cllvm-args=-simplifycfg-max-small-block-size=0",
     // With several units there would be several PTX files.
     "-Ccodegen-units=1",
@@ -25,7 +31,11 @@ pub fn to_ptx(kernel_crate: &Path, target: Target, scratch: &Path) -> Result<Str
     // Cargo does not watch this file, so its name tells cargo when the output is wanted anew.
     let output = scratch.join(format!("{}-{}.ptx", target.arch, std::time::UNIX_EPOCH.elapsed()?.as_nanos()));
     let mut command = cargo("rustc", kernel_crate, target, scratch)?;
-    run(command.args(["--", ALLOW_ENTRIES, "--emit"]).arg(format!("asm={}", output.display())))?;
+    run(command
+        .arg("--")
+        .args(CODEGEN_FLAGS)
+        .args([ALLOW_ENTRIES, "--emit"])
+        .arg(format!("asm={}", output.display())))?;
     let ptx = fs::read_to_string(&output).context("rustc wrote no PTX")?;
     fs::remove_file(&output)?;
     Ok(ptx)

@@ -7,7 +7,7 @@ use std::{env, fs, path::PathBuf};
 /// Compiles this crate's library to PTX for each generation of GPUs, and checks it. `simt::include_ptx!()` gives the
 /// result. The library must be `no_std`, and its dependencies must build for `nvptx64`.
 ///
-/// The first build compiles Rust's `core` three times, which takes minutes. Builds share that work if `SIMT_TARGET_DIR`
+/// The first build compiles Rust's `core` three times, which takes a minute. Builds share that work if `SIMT_TARGET_DIR`
 /// names one folder for them.
 pub fn compile_own_kernels() -> Result<()> {
     let variable =
