@@ -15,5 +15,6 @@ pub mod product;
 pub mod random;
 pub mod reduction;
 pub mod statistics;
+pub mod tensor;
 pub mod transpose;
 pub mod zero_copy;

@@ -49,7 +49,8 @@ pub fn inspect(ptx: &str) -> Result<()> {
     for entry in ptx.split(ENTRY).skip(1) {
         let name = entry.split('(').next().unwrap_or_default();
         ensure!(!entry.contains(".local"), "{name} uses local memory: an array is indexed at run time\n{UNROLLING}");
-        let (found, declared) = (entry.matches("bar.sync").count(), declaration(entry)?.barriers);
+        let (found, declared) =
+            (entry.matches("bar.sync").count() + entry.matches("bar.red").count(), declaration(entry)?.barriers);
         ensure!(found == declared, "{name} has {found} barriers in its PTX, but {declared} in its source");
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! Assembles PTX with NVIDIA's `ptxas`, which shows registers and spills without a GPU.
 
 use crate::Target;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use std::{fs, path::Path, process::Command};
 
 /// Gives each kernel's registers, or fails if one spills or uses local memory.
@@ -17,6 +17,10 @@ pub fn assemble(ptx: &str, target: Target, scratch: &Path) -> Result<String> {
         .context("cannot run ptxas\nhelp: put it on the PATH; `pip install 'nvidia-cuda-nvcc==13.0.*'` brings one")?;
     let log = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "ptxas refuses the {} PTX:\n{log}", target.arch);
+    // Only a note, and not a warning, says that a kernel's `wgmma` instructions cannot overlap.
+    if let Some(note) = log.lines().find(|line| line.contains("Performance Loss")) {
+        bail!("{note}");
+    }
 
     let names = log.lines().filter_map(|line| line.split_once("Function properties for ")).map(|(_, name)| name);
     let usage = log.lines().filter_map(|line| line.split_once("Used ")?.1.split(',').next());

@@ -127,13 +127,13 @@ fn parameters(function: &ItemFn) -> Result<Parameters<'_>> {
 fn is_shared(ty: &Type) -> bool {
     let Type::Path(path) = ty else { return false };
     let is_named = |name| path.path.segments.last().is_some_and(|last| last.ident == name);
-    ["Shared", "SharedStages", "SharedBarrier"].into_iter().any(is_named)
+    ["Shared", "SharedStages", "SharedBarrier", "SharedPipeline"].into_iter().any(is_named)
 }
 
 fn count_barriers(tokens: TokenStream) -> usize {
     let count = |token| match token {
         TokenTree::Group(group) => count_barriers(group.stream()),
-        TokenTree::Ident(name) => usize::from(name == "sync_threads"),
+        TokenTree::Ident(name) => usize::from(name == "sync_threads" || name == "sync_threads_or"),
         _ => 0,
     };
     tokens.into_iter().map(count).sum()

@@ -27,7 +27,7 @@ macro_rules! elements {
 elements!(u8, u16, u32, u64, Word, f32, f64);
 
 /// `f32` or `f64`. Every operation rounds as IEEE 754 says, so a GPU and the emulator give the same bits.
-pub trait Float: Element + Add<Output = Self> + AddAssign {
+pub trait Float: Element + Add<Output = Self> + AddAssign + Into<f64> {
     /// `self * factor + addend`, rounded once.
     fn fma(self, factor: Self, addend: Self) -> Self;
 

@@ -6,6 +6,8 @@
 //! A kernel is safe Rust, but a GPU checks nothing: whoever launches it promises that it stays inside its views and is
 //! free of races. The emulator is where that promise is tested.
 #![cfg_attr(target_arch = "nvptx64", no_std, feature(stdarch_nvptx, asm_experimental_arch))]
+// A loop over an index shows which register is meant.
+#![allow(clippy::needless_range_loop)]
 
 /// On the emulator, stops the kernel with this message unless the condition holds. On a GPU, costs nothing.
 macro_rules! require {
@@ -36,6 +38,7 @@ pub mod launch;
 pub mod misc;
 pub mod mma;
 pub mod shared;
+pub mod tensor;
 pub mod thread;
 pub mod walk;
 pub mod warp;

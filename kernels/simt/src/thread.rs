@@ -49,3 +49,10 @@ pub fn index_in_block() -> usize {
 pub fn sync_threads() {
     machine::sync_threads();
 }
+
+/// As [`sync_threads`], and tells every thread whether any voted yes.
+#[inline(always)]
+#[track_caller]
+pub fn sync_threads_or(vote: bool) -> bool {
+    machine::sync_threads_or(vote)
+}

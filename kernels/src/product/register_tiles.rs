@@ -42,14 +42,14 @@ pub fn product_register_tiles<T: Float, const WORD: usize, const DEPTH: usize>(
 
 /// The first of this thread's cells in the block's tile.
 #[inline(always)]
-pub(super) fn thread_corner() -> (usize, usize) {
+pub(crate) fn thread_corner() -> (usize, usize) {
     let (warp, lane) = (thread::thread_idx_x() as usize / WARP_SIZE, thread::thread_idx_x() as usize % WARP_SIZE);
     (warp / 2 * 32 + lane / 8 * 4, warp % 2 * 64 + lane % 8 * 4)
 }
 
 /// Adds one outer product for each row of the tiles, which are shifted to this thread's corner.
 #[inline(always)]
-pub(super) fn multiply_tiles<T: Float, const WORD: usize, const DEPTH: usize>(
+pub(crate) fn multiply_tiles<T: Float, const WORD: usize, const DEPTH: usize>(
     sums: &mut [[T; 8]; 8],
     a_tile: Shared<T, DEPTH, EDGE>,
     b_tile: Shared<T, DEPTH, EDGE>,
@@ -62,7 +62,12 @@ pub(super) fn multiply_tiles<T: Float, const WORD: usize, const DEPTH: usize>(
 }
 
 #[inline(always)]
-pub(super) fn store_sums<T: Float>(share: &Share<T>, sums: [[T; 8]; 8], accumulate: u64, (top, left): (usize, usize)) {
+pub(crate) fn store_sums<T: Float, F>(
+    share: &Share<T, F>,
+    sums: [[T; 8]; 8],
+    accumulate: u64,
+    (top, left): (usize, usize),
+) {
     for i in 0..8 {
         share.store(sums[i], accumulate, |j| (top + spread(i, ROW_GAP), left + spread(j, COL_GAP)));
     }

@@ -47,9 +47,17 @@ pub(super) struct Block {
     /// Two sets, used in turn: the first lane offers again before the last has read.
     pub offers: [[Offer; WARP_SIZE]; 2],
     pub round: usize,
+    pub votes: Votes,
     pub fault: String,
     /// Only in a launch that counts.
     pub counter: Option<Counter>,
+}
+
+/// Whether any thread said yes, at each of two barriers.
+#[derive(Default)]
+pub(super) struct Votes {
+    pub last: bool,
+    pub coming: bool,
 }
 
 thread_local! {

@@ -9,12 +9,14 @@ mod counts;
 mod memory;
 mod races;
 mod scheduler;
+mod tensor;
 
 pub(crate) use block::fault;
 pub(crate) use copies::*;
 pub use counts::{Counts, Traffic};
 pub(crate) use memory::*;
 pub use scheduler::{Fault, count, emulate, emulator_threads};
+pub(crate) use tensor::*;
 
 use crate::{Element, warp::WARP_SIZE};
 use block::{Offer, Pause, pause, with_block};
@@ -57,6 +59,19 @@ pub(crate) fn sync_threads() {
 
 #[inline(always)]
 #[track_caller]
+pub(crate) fn sync_threads_or(vote: bool) -> bool {
+    with_block(|block| block.votes.coming |= vote);
+    sync_threads();
+    with_block(|block| block.votes.last)
+}
+
+#[inline(always)]
+pub(crate) fn same_for_warp(value: u32) -> u32 {
+    value
+}
+
+#[inline(always)]
+#[track_caller]
 pub(crate) fn sync_warp() {
     pause(Pause::WarpBarrier(Location::caller()));
 }
@@ -85,22 +100,6 @@ pub(crate) fn shuffle_down<T: Element>(value: T, delta: u32) -> T {
             .get(lane + delta as usize % WARP_SIZE)
             .map_or(value, |offer| unsafe { offer.as_ptr().cast::<T>().read() })
     })
-}
-
-/// Follows the table in [`crate::mma`].
-#[inline(always)]
-#[track_caller]
-pub(crate) fn mma_f64(sums: &mut [f64; 4], a: [f64; 4], b: [f64; 2]) {
-    exchange([a[0], a[1], a[2], a[3], b[0], b[1]], |lane, offers| {
-        let (group, member) = (lane / 4, lane % 4);
-        for depth in 0..8 {
-            for (i, sum) in sums.iter_mut().enumerate() {
-                let left = offers[4 * group + depth % 4][depth / 4 * 2 + i / 2];
-                let right = offers[4 * (2 * member + i % 2) + depth % 4][4 + depth / 4];
-                *sum = left.mul_add(right, *sum);
-            }
-        }
-    });
 }
 
 /// The baseline x86-64 has no fused multiply-add, and calls a function for each. This compiles `kernel` a second time,

@@ -156,6 +156,7 @@ fn run_to_end(threads: &mut [Thread]) -> Result<(), String> {
             Pause::Finished => return Ok(()),
             _ => with_block(|block| {
                 block.races.block_barrier();
+                block.votes.last = std::mem::take(&mut block.votes.coming);
                 block.counter.iter_mut().for_each(|counter| counter.counts.barriers += 1);
             }),
         }

@@ -44,15 +44,25 @@ pub(crate) fn wait_for_copies<const PENDING: usize>() {
     }
 }
 
-/// Makes the 8 bytes at `barrier`, in shared memory, a barrier that opens when `bytes` have arrived.
+/// Makes the 8 bytes at `barrier`, in shared memory, a barrier that counts bytes.
 #[inline(always)]
-pub(crate) unsafe fn expect_bytes(barrier: u32, bytes: u32) {
+pub(crate) unsafe fn set_up_barrier(barrier: u32) {
     // SAFETY: the caller promises the address. The fence shows the new barrier to the copy unit.
     unsafe {
         asm!(
-            "mbarrier.init.shared::cta.b64 [{0}], 1;",
-            "fence.proxy.async.shared::cta;",
-            "mbarrier.arrive.expect_tx.shared::cta.b64 _, [{0}], {1};",
+            "mbarrier.init.shared::cta.b64 [{}], 1;", "fence.proxy.async.shared::cta;",
+            in(reg32) barrier, options(nostack),
+        );
+    }
+}
+
+/// The barrier, which must have been set up, opens next when `bytes` have arrived.
+#[inline(always)]
+pub(crate) unsafe fn expect_bytes(barrier: u32, bytes: u32) {
+    // SAFETY: the caller promises the barrier.
+    unsafe {
+        asm!(
+            "mbarrier.arrive.expect_tx.shared::cta.b64 _, [{}], {};",
             in(reg32) barrier, in(reg32) bytes, options(nostack),
         );
     }
@@ -70,16 +80,16 @@ pub(crate) unsafe fn load_bulk(to: u32, from: *const Word, bytes: u32, barrier: 
     }
 }
 
-/// `barrier` must have been given to [`expect_bytes`].
+/// Waits for an even opening of the barrier, counted from 0, if `phase` is 0; else for an odd one. It must have been set up.
 #[inline(always)]
-pub(crate) unsafe fn wait_for_bytes(barrier: u32) {
+pub(crate) unsafe fn wait_for_bytes(barrier: u32, phase: u32) {
     let mut is_open = 0u32;
     while is_open == 0 {
         // SAFETY: the caller promises the barrier. The instruction sleeps for a while, and may give up.
         unsafe {
             asm!(
-                "{{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [{}], 0; selp.u32 {}, 1, 0, p; }}",
-                in(reg32) barrier, out(reg32) is_open, options(nostack),
+                "{{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [{}], {}; selp.u32 {}, 1, 0, p; }}",
+                in(reg32) barrier, in(reg32) phase, out(reg32) is_open, options(nostack),
             );
         }
     }

@@ -172,3 +172,19 @@ pub(crate) unsafe fn store_shared<T: Element, const N: usize>(address: u32, valu
         }
     }
 }
+
+/// Adds one to the count at `address`, which must be valid, and starts again at 0 after `ALL`. The last to count sees
+/// all that the others did before they counted.
+#[cfg(target_feature = "sm_90")]
+#[inline(always)]
+pub(crate) unsafe fn is_last_to_count<const ALL: usize>(address: u32) -> bool {
+    let before: u32;
+    // SAFETY: the caller promises the address.
+    unsafe {
+        asm!(
+            "atom.acq_rel.cta.shared.inc.u32 {}, [{}], {};",
+            out(reg32) before, in(reg32) address, const ALL - 1, options(nostack),
+        );
+    }
+    before as usize == ALL - 1
+}

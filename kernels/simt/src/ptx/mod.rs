@@ -3,10 +3,12 @@
 mod arithmetic;
 mod copies;
 mod memory;
+mod tensor;
 
 pub(crate) use arithmetic::*;
 pub(crate) use copies::*;
 pub(crate) use memory::*;
+pub(crate) use tensor::*;
 
 use crate::Element;
 use core::arch::{asm, nvptx};
@@ -70,6 +72,27 @@ pub(crate) fn clock() -> u64 {
 pub(crate) fn sync_threads() {
     // SAFETY: the launch promises that the whole block comes here.
     unsafe { nvptx::_syncthreads() }
+}
+
+#[inline(always)]
+pub(crate) fn sync_threads_or(vote: bool) -> bool {
+    let mut any = u32::from(vote);
+    // SAFETY: the launch promises that the whole block comes here.
+    unsafe {
+        asm!(
+            "{{ .reg .pred p; setp.ne.u32 p, {0}, 0; bar.red.or.pred p, 0, p; selp.u32 {0}, 1, 0, p; }}",
+            inout(reg32) any, options(nostack),
+        );
+    }
+    any != 0
+}
+
+/// The value is the same in every lane already. This lets `ptxas` see it, and keep one copy for the warp.
+#[inline(always)]
+pub(crate) fn same_for_warp(mut value: u32) -> u32 {
+    // SAFETY: touches only registers. The launch promises that the whole warp comes here.
+    unsafe { asm!("shfl.sync.idx.b32 {0}, {0}, 0, 31, 0xffffffff;", inout(reg32) value, options(nomem, nostack)) };
+    value
 }
 
 #[inline(always)]

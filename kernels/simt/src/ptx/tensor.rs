@@ -1,0 +1,150 @@
+//! The tensor cores' instructions.
+
+use crate::tensor::{Kind, Lines};
+use core::arch::asm;
+
+#[cfg(target_feature = "sm_90")]
+#[inline(always)]
+pub(crate) fn mma_f64(sums: &mut [f64; 4], a: [f64; 4], b: [f64; 2]) {
+    // SAFETY: touches only registers. The launch promises that the whole warp comes here.
+    unsafe {
+        asm!(
+            "mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 \
+             {{{0},{1},{2},{3}}}, {{{4},{5},{6},{7}}}, {{{8},{9}}}, {{{0},{1},{2},{3}}};",
+            inout(reg64) sums[0], inout(reg64) sums[1], inout(reg64) sums[2], inout(reg64) sums[3],
+            in(reg64) a[0], in(reg64) a[1], in(reg64) a[2], in(reg64) a[3], in(reg64) b[0], in(reg64) b[1],
+            options(nomem, nostack),
+        );
+    }
+}
+
+/// Ampere's step is 8 x 8 x 4: one for each half of the rows and of the depth.
+#[cfg(not(target_feature = "sm_90"))]
+#[inline(always)]
+pub(crate) fn mma_f64(sums: &mut [f64; 4], a: [f64; 4], b: [f64; 2]) {
+    let quarter = |sums: &mut [f64; 4], first_sum: usize, a: f64, b: f64| {
+        // SAFETY: touches only registers. The launch promises that the whole warp comes here.
+        unsafe {
+            asm!(
+                "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {{{0},{1}}}, {{{2}}}, {{{3}}}, {{{0},{1}}};",
+                inout(reg64) sums[first_sum], inout(reg64) sums[first_sum + 1], in(reg64) a, in(reg64) b,
+                options(nomem, nostack),
+            );
+        }
+    };
+    quarter(sums, 0, a[0], b[0]);
+    quarter(sums, 2, a[1], b[0]);
+    quarter(sums, 0, a[2], b[1]);
+    quarter(sums, 2, a[3], b[1]);
+}
+
+/// Two instructions, each for half of the lines' depth.
+#[inline(always)]
+pub(crate) fn mma_narrow(kind: Kind, sums: &mut [f32; 4], [upper, lower]: [[u64; 2]; 2], right: [u64; 2]) {
+    for half in 0..2 {
+        let [upper, lower, right] = [upper[half], lower[half], right[half]].map(|it| [it as u32, (it >> 32) as u32]);
+        macro_rules! mma {
+            ($shape:literal, $type:literal) => {
+                asm!(
+                    concat!(
+                        "mma.sync.aligned.", $shape, ".row.col.f32.", $type, ".", $type, ".f32 ",
+                        "{{{0},{1},{2},{3}}}, {{{4},{5},{6},{7}}}, {{{8},{9}}}, {{{0},{1},{2},{3}}};",
+                    ),
+                    inout(reg32) sums[0], inout(reg32) sums[1], inout(reg32) sums[2], inout(reg32) sums[3],
+                    in(reg32) upper[0], in(reg32) lower[0], in(reg32) upper[1], in(reg32) lower[1],
+                    in(reg32) right[0], in(reg32) right[1], options(nomem, nostack),
+                )
+            };
+        }
+        // SAFETY: touches only registers. The launch promises that the whole warp comes here.
+        unsafe {
+            match kind {
+                Kind::Bf16 => mma!("m16n8k16", "bf16"),
+                Kind::F16 => mma!("m16n8k16", "f16"),
+                Kind::Tf32 => mma!("m16n8k8", "tf32"),
+            }
+        }
+    }
+}
+
+/// How `wgmma` finds half of each line: the start, the 8 lines from one group to the next, and the 64-byte swizzle.
+/// Addresses count in 16 bytes.
+#[inline(always)]
+fn descriptor(lines: Lines, half: u32) -> u64 {
+    const UNUSED_STRIDE: u64 = 1 << 16;
+    const GROUP_STRIDE: u64 = (8 * crate::tensor::LINE_BYTES as u64 / 16) << 32;
+    const SWIZZLE: u64 = 2 << 62;
+    u64::from(lines.start / 16 % (1 << 14) + 2 * half) | UNUSED_STRIDE | GROUP_STRIDE | SWIZZLE
+}
+
+/// Two instructions, each for half of the lines' depth. `sums` and the lines are in use until [`wait_for_products`].
+#[inline(always)]
+pub(crate) unsafe fn wgmma<const N: usize>(kind: Kind, sums: &mut [f32; N], left: Lines, right: Lines, adds: bool) {
+    for half in 0..2 {
+        let (left, right, adds) = (descriptor(left, half), descriptor(right, half), u32::from(adds || half > 0));
+        // The 1s leave the factors' signs as they are, and the 0s say that neither is transposed.
+        macro_rules! wgmma {
+            ($cols:literal, $depth_and_types:literal, $transposes:literal, $($i:literal)*) => {
+                asm!(
+                    concat!(
+                        "{{ .reg .pred p; setp.ne.u32 p, {adds}, 0; wgmma.mma_async.sync.aligned.m64n", $cols,
+                        $depth_and_types, " {{{0}", $(",{", $i, "}",)* "}}, {left}, {right}, p, 1, 1", $transposes, "; }}",
+                    ),
+                    inout(reg32) sums[0], $(inout(reg32) sums[$i],)*
+                    left = in(reg64) left, right = in(reg64) right, adds = in(reg32) adds, options(nostack),
+                )
+            };
+        }
+        macro_rules! by_kind {
+            ($cols:literal, $($i:literal)*) => {
+                match kind {
+                    Kind::Bf16 => wgmma!($cols, "k16.f32.bf16.bf16", ", 0, 0", $($i)*),
+                    Kind::F16 => wgmma!($cols, "k16.f32.f16.f16", ", 0, 0", $($i)*),
+                    Kind::Tf32 => wgmma!($cols, "k8.f32.tf32.tf32", "", $($i)*),
+                }
+            };
+        }
+        // SAFETY: the caller promises the lines, and leaves the sums alone.
+        unsafe {
+            match N {
+                64 => by_kind!(128,
+                    1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32 33
+                    34 35 36 37 38 39 40 41 42 43 44 45 46 47 48 49 50 51 52 53 54 55 56 57 58 59 60 61 62 63),
+                _ => by_kind!(256,
+                    1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32 33
+                    34 35 36 37 38 39 40 41 42 43 44 45 46 47 48 49 50 51 52 53 54 55 56 57 58 59 60 61 62 63
+                    64 65 66 67 68 69 70 71 72 73 74 75 76 77 78 79 80 81 82 83 84 85 86 87 88 89 90 91 92 93
+                    94 95 96 97 98 99 100 101 102 103 104 105 106 107 108 109 110 111 112 113 114 115 116 117
+                    118 119 120 121 122 123 124 125 126 127),
+            }
+        }
+    }
+}
+
+/// Orders the threads' own use of the sums before the products that follow.
+#[inline(always)]
+pub(crate) fn begin_products() {
+    // SAFETY: only a fence. The launch promises that the whole warpgroup comes here.
+    unsafe { asm!("wgmma.fence.sync.aligned;", options(nostack)) }
+}
+
+#[inline(always)]
+pub(crate) fn commit_products() {
+    // SAFETY: only marks the end of a group.
+    unsafe { asm!("wgmma.commit_group.sync.aligned;", options(nostack)) }
+}
+
+#[inline(always)]
+pub(crate) fn wait_for_products<const PENDING: usize>() {
+    // SAFETY: only waits.
+    unsafe { asm!("wgmma.wait_group.sync.aligned {};", const PENDING, options(nostack)) }
+}
+
+/// The compiler takes a product as done once it is started. This keeps it from moving a use of the sums across a wait.
+#[inline(always)]
+pub(crate) fn hold_registers<const N: usize>(sums: &mut [f32; N]) {
+    for sum in sums {
+        // SAFETY: a comment does nothing.
+        unsafe { asm!("// {}", inout(reg32) * sum, options(nostack)) }
+    }
+}
