@@ -11,6 +11,9 @@ use std::time::{Duration, Instant};
 /// The longest job that the emulator is given without being asked for by name.
 const LONGEST_EMULATION_SECONDS: f64 = 60.0;
 
+/// A job that needs more device memory gives it back at once. It runs long enough not to notice the allocation.
+const MOST_KEPT_DEVICE_BYTES: usize = 16 << 20;
+
 /// A device, its budgets, and the threads and pinned memory that feed it.
 ///
 /// Calls return when the result is whole. Several threads may share an engine; their jobs take turns, so that the
@@ -20,8 +23,15 @@ pub struct Engine {
     device: Arc<dyn Device>,
     fallback: Option<&'static str>,
     threads: StagingThreads,
-    /// Kept between jobs, because pinning is slow. Whoever holds the lock is the one job that runs.
-    ring: Mutex<Option<PinnedMemory>>,
+    /// Whoever holds the lock is the one job that runs.
+    kept: Mutex<Kept>,
+}
+
+/// What stays between jobs, because pinning and allocating are slow.
+#[derive(Default)]
+struct Kept {
+    ring: Option<PinnedMemory>,
+    memory: Option<DeviceMemory>,
 }
 
 /// A job that has passed every check that can be made without running it.
@@ -48,7 +58,7 @@ impl Engine {
     }
 
     fn on(Opened { device, fallback }: Opened, settings: Builder) -> Result<Self> {
-        Ok(Self { settings, device, fallback, threads: StagingThreads::new()?, ring: Mutex::new(None) })
+        Ok(Self { settings, device, fallback, threads: StagingThreads::new()?, kept: Mutex::default() })
     }
 
     /// The GPU's name, or "emulator".
@@ -148,14 +158,20 @@ impl Engine {
         if self.settings.dry_run {
             return Ok(forecast);
         }
-        let mut ring = self.ring.lock().unwrap_or_else(PoisonError::into_inner);
+        let Kept { ring, memory: kept_memory } = &mut *self.kept.lock().unwrap_or_else(PoisonError::into_inner);
         outline.kernels.iter().try_for_each(|kernel| self.device.load(kernel))?;
         if ring.as_ref().map_or(0, PinnedMemory::bytes) < outline.ring_bytes {
             *ring = None; // First, or both would be pinned at once.
             *ring = Some(PinnedMemory::new(&self.device, outline.ring_bytes)?);
         }
-        let needed = Some(outline.device_bytes).filter(|&bytes| bytes > 0);
-        let memory = needed.map(|bytes| DeviceMemory::new(&*self.device, bytes)).transpose()?;
+        let memory = match (
+            forecast.peak_device_bytes,
+            kept_memory.take().filter(|it| it.bytes() == forecast.peak_device_bytes),
+        ) {
+            (0, _) => None,
+            (bytes, None) => Some(DeviceMemory::new(&self.device, bytes)?),
+            (_, kept) => kept,
+        };
         let addresses = Addresses {
             device: memory.as_ref().map(|memory| (memory.start(), outline.device_bytes)),
             ring: ring.as_ref().map(|ring| (ring.start(), ring.bytes())),
@@ -169,7 +185,7 @@ impl Engine {
         // SAFETY: the job's plan was made for its operands, whose outputs came from a `ViewMut`. The memory is
         // what the outline asks for, and outlives the call. The caller promises the waits.
         unsafe { run::run(&*self.device, &self.threads, &addresses, &*job.plan, derive, &mut timeline) }?;
-        drop(memory);
+        *kept_memory = memory.filter(|memory| memory.bytes() <= MOST_KEPT_DEVICE_BYTES);
 
         Ok(Report {
             seconds: began.elapsed().as_secs_f64(),

@@ -40,7 +40,7 @@ pub use engine::Engine;
 pub use error::{Error, ErrorKind, Result};
 pub use matrix::{DType, Element, Input, MatrixFile, OutputFile, View, ViewMut};
 pub use ops::{Operator, Per, Statistic, TileKernel};
-pub use plan::{Lane, Route};
+pub use plan::{Lane, Precision, Route};
 pub use report::{BusySeconds, Report, Verification};
 pub use run::Span;
 pub use settings::Builder;
@@ -60,5 +60,23 @@ pub mod internals {
     /// Where a view starts, if it is in pinned memory.
     pub fn pinned_address(view: crate::View) -> Option<PinnedAddress> {
         if let crate::matrix::Storage::Pinned(address) = view.storage { Some(address) } else { None }
+    }
+
+    /// Where a view starts, if it is on a device.
+    pub fn device_address(view: crate::View) -> Option<DeviceAddress> {
+        if let crate::matrix::Storage::Resident(_, address) = view.storage {
+            Some(DeviceAddress(address))
+        } else {
+            None
+        }
+    }
+
+    /// A matrix on the device, with whatever its memory held.
+    pub fn undefined_resident(
+        engine: &crate::Engine,
+        dtype: crate::DType,
+        shape: (usize, usize),
+    ) -> crate::Result<crate::ResidentMatrix> {
+        crate::ResidentMatrix::new(engine.device(), dtype, shape)
     }
 }

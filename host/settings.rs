@@ -2,7 +2,7 @@
 
 use crate::device::Device;
 use crate::plan::Machine;
-use crate::{DeviceChoice, Engine, Error, ErrorKind, Result, Route};
+use crate::{DeviceChoice, Engine, Error, ErrorKind, Precision, Result, Route};
 use simt::launch::Arch;
 
 /// Names the PTX to use instead of the best one.
@@ -45,6 +45,7 @@ pub struct Builder {
     pub(crate) device_budget: DeviceBudget,
     pub(crate) pinned_budget: Option<usize>,
     pub(crate) route: Route,
+    pub(crate) precision: Precision,
     pub(crate) dry_run: bool,
     pub(crate) verify: bool,
     pub(crate) trace: bool,
@@ -70,6 +71,11 @@ impl Builder {
     /// How tiles reach the kernels.
     pub fn route(self, route: Route) -> Self {
         Self { route, ..self }
+    }
+
+    /// How far products may round their factors. By default, not at all.
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
     }
 
     /// Operations only plan: they return the report that they expect, and write nothing.
@@ -133,6 +139,8 @@ impl Builder {
             device_budget: self.overrides.tile_memory.unwrap_or(usable - usable % properties.granularity),
             pinned_budget: self.pinned_budget.unwrap_or(DEFAULT_PINNED_BYTES) / host_page * host_page,
             zero_copy: self.route == Route::ZeroCopy,
+            chooses_routes: self.route == Route::Auto,
+            precision: self.precision,
         };
         Ok((budget, machine))
     }

@@ -2,18 +2,21 @@
 
 use crate::Outcome;
 use libloading::Library;
-use std::{ffi::c_void, ptr::null_mut, time::Instant};
-use tiled::internals::DeviceAddress;
+use std::{ffi::c_void, ptr::from_ref, ptr::null_mut, time::Instant};
+use tiled::{DType, Precision, internals::DeviceAddress};
 
-type Handle = *mut c_void;
-type Gemm<T> = unsafe extern "C" fn(Handle, i32, i32, i32, i32, i32, &T, usize, i32, usize, i32, &T, usize, i32) -> i32;
+pub type Handle = *mut c_void;
+#[rustfmt::skip]
+type GemmEx = unsafe extern "C" fn(
+    Handle, i32, i32, i32, i32, i32, *const c_void, usize, i32, i32, usize, i32, i32, *const c_void, usize, i32, i32, i32, i32,
+) -> i32;
 
-fn succeeded(what: &str, status: i32) -> Outcome {
+pub fn succeeded(what: &str, status: i32) -> Outcome {
     if status == 0 { Ok(()) } else { Err(format!("{what} failed with status {status}").into()) }
 }
 
 /// Times `work` on the context that is current, from an idle device to an idle device.
-fn timed(work: impl FnOnce() -> Outcome) -> Outcome<f64> {
+pub fn timed(work: impl FnOnce() -> Outcome) -> Outcome<f64> {
     // SAFETY: the driver is already loaded, and this is the signature in cuda.h.
     unsafe {
         let driver = Library::new("libcuda.so.1")?;
@@ -26,19 +29,22 @@ fn timed(work: impl FnOnce() -> Outcome) -> Outcome<f64> {
     }
 }
 
+pub fn library() -> Outcome<Library> {
+    // SAFETY: the library is made to be loaded.
+    let found = ["libcublas.so.13", "libcublas.so.12"].into_iter().find_map(|name| unsafe { Library::new(name) }.ok());
+    Ok(found.ok_or("the peer, libcublas.so.13 or .12, is not on the library path")?)
+}
+
 pub struct Cublas {
     library: Library,
     handle: Handle,
 }
 
 impl Cublas {
-    /// In its default mode, cuBLAS rounds no f32 input.
     pub fn new() -> Outcome<Self> {
-        // SAFETY: the library is made to be loaded, and this is the signature in cublas_api.h.
+        let (library, mut handle) = (library()?, null_mut());
+        // SAFETY: this is the signature in cublas_api.h.
         unsafe {
-            let found = ["libcublas.so.13", "libcublas.so.12"].into_iter().find_map(|name| Library::new(name).ok());
-            let (library, mut handle) =
-                (found.ok_or("the peer, libcublas.so.13 or .12, is not on the library path")?, null_mut());
             succeeded(
                 "starting cuBLAS",
                 library.get::<unsafe extern "C" fn(&mut Handle) -> i32>(b"cublasCreate_v2")?(&mut handle),
@@ -47,20 +53,56 @@ impl Cublas {
         }
     }
 
-    /// The seconds for `c = a · b`, with all three stored row by row.
+    /// The seconds for `c = a · b`, with all three stored row by row. The types are the factors' and the result's.
     ///
     /// # Safety
-    /// Each address has room for n x n elements of `T`, which is f32 or f64.
-    pub unsafe fn product<T: From<f32>>(&self, [a, b, c]: [DeviceAddress; 3], n: usize) -> Outcome<f64> {
-        let (name, n) = (if size_of::<T>() == 4 { b"cublasSgemm_v2" } else { b"cublasDgemm_v2" }, n as i32);
+    /// Each address has room for its matrix.
+    pub unsafe fn product(
+        &self,
+        [a, b, c]: [DeviceAddress; 3],
+        sizes: [usize; 3],
+        dtypes: [DType; 2],
+        precision: Precision,
+    ) -> Outcome<f64> {
+        // The numbers of `cudaDataType` and `cublasComputeType_t`. Plain f32 arithmetic rounds no input.
+        let [from, to] = dtypes.map(|dtype| match dtype {
+            DType::F32 => 0,
+            DType::F64 => 1,
+            DType::F16 => 2,
+            _ => 14,
+        });
+        let (arithmetic, one): (i32, *const c_void) = match (dtypes[0], precision) {
+            (DType::F64, _) => (70, from_ref(&1.0f64).cast()),
+            (_, Precision::Tf32) => (77, from_ref(&1.0f32).cast()),
+            _ => (68, from_ref(&1.0f32).cast()),
+        };
+        let ([m, k, n], zero, any_algorithm) = (sizes.map(|size| size as i32), from_ref(&0u64).cast(), -1);
         // SAFETY: this is the signature in cublas_api.h, and the caller promises the memory.
         timed(|| unsafe {
             // cuBLAS stores by columns, so it is asked for cᵀ = bᵀ · aᵀ.
-            let gemm = self.library.get::<Gemm<T>>(name)?;
-            succeeded(
-                "cuBLAS's product",
-                gemm(self.handle, 0, 0, n, n, n, &1.0.into(), b.0, n, a.0, n, &0.0.into(), c.0, n),
-            )
+            let (gemm, handle) = (self.library.get::<GemmEx>(b"cublasGemmEx")?, self.handle);
+            let status = gemm(
+                handle,
+                0,
+                0,
+                n,
+                m,
+                k,
+                one,
+                b.0,
+                from,
+                n,
+                a.0,
+                from,
+                k,
+                zero,
+                c.0,
+                to,
+                n,
+                arithmetic,
+                any_algorithm,
+            );
+            succeeded("cuBLAS's product", status)
         })
     }
 }

@@ -51,10 +51,9 @@ fn operations(variant: Variant) -> f64 {
 fn time_cublas(lab: &Lab, cublas: &Cublas, variant: Variant) -> Outcome<Cost> {
     multiply(lab, variant, false, |matrices| {
         let (addresses, n) = (matrices.map(|matrix| DeviceAddress(matrix.address())), variant.shape.0);
+        let dtype = if variant.width == 4 { tiled::DType::F32 } else { tiled::DType::F64 };
         // SAFETY: each matrix has n x n elements of this width.
-        let run = |_| unsafe {
-            if variant.width == 4 { cublas.product::<f32>(addresses, n) } else { cublas.product::<f64>(addresses, n) }
-        };
+        let run = |_| unsafe { cublas.product(addresses, [n; 3], [dtype; 2], tiled::Precision::Full) };
         Ok(Cost { seconds: median((0..15).map(run).collect::<Outcome<_>>()?), ..Cost::default() })
     })
 }

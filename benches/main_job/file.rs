@@ -1,10 +1,10 @@
 //! A file that is really larger than the card, times a thin matrix, through the command with its default options.
 
-use crate::Outcome;
 use crate::measure::{self, Rates, compare};
+use crate::{Outcome, commands};
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::{fs::File, path::Path, process::Command, time::Instant};
+use std::{fs::File, path::Path, time::Instant};
 use tiled::{Engine, MatrixFile};
 
 const ROWS: usize = 22_000_000;
@@ -15,39 +15,30 @@ pub fn larger_than_the_card(engine: &Engine) -> Outcome {
     let folder =
         tempfile::tempdir_in(std::env::var_os("TILED_BENCH_DIR").ok_or("set TILED_BENCH_DIR, as to /dev/shm")?)?;
     let folder = folder.path();
-    let tiled = |line: &str| -> Outcome<(f64, String)> {
-        let start = Instant::now();
-        let output = Command::new(env!("CARGO_BIN_EXE_tiled")).current_dir(folder).args(line.split(' ')).output()?;
-        if !output.status.success() {
-            return Err(String::from_utf8_lossy(&output.stderr).into());
-        }
-        Ok((start.elapsed().as_secs_f64(), String::from_utf8(output.stdout)?))
-    };
+    let tiled = |line: &str| commands::output_of(&mut commands::tiled(folder, line));
     tiled(&format!("random {ROWS}x{DEPTH} -o a.npy --seed 1"))?;
     tiled(&format!("random {DEPTH}x{COLS} -o b.npy --seed 2"))?;
 
     let gigabytes = (4 * ROWS * DEPTH) as f64 / 1e9;
     let (read, upload) =
         (Rates::of(gigabytes, 3, || read_with_16_threads(&folder.join("a.npy")))?, measure::link(engine, false)?);
-    let mut printed = String::new();
-    let ours = Rates::of(gigabytes, 3, || {
+    let (mut whole, mut call, mut report) = (Vec::new(), Vec::new(), serde_json::Value::Null);
+    for _ in 0..4 {
         // The last result is removed off the clock; before the first run there is none.
         std::fs::remove_file(folder.join("c.npy")).ok();
-        let seconds;
-        (seconds, printed) = tiled("matmul a.npy b.npy -o c.npy")?;
-        Ok(seconds)
-    })?;
+        let (seconds, printed) = tiled("matmul a.npy b.npy -o c.npy --json")?;
+        report = serde_json::from_str(&printed)?;
+        whole.push(seconds);
+        call.push(report["seconds"].as_f64().ok_or("the report has no seconds")?);
+    }
     check_rows(folder)?;
 
     let ceiling = if read.median() < upload.median() { &read } else { &upload };
-    compare(
-        &format!("{ROWS} x {DEPTH} file times {DEPTH} x {COLS}, the whole command"),
-        &ours,
-        "the file ceiling",
-        ceiling,
-        "GB/s",
-    );
-    println!("  16 threads read it at {read} GB/s; pinned memory uploads at {upload} GB/s\n{printed}");
+    let [whole, call] = [whole, call].map(|seconds| Rates::from_seconds(gigabytes, seconds));
+    compare(&format!("{ROWS} x {DEPTH} file times {DEPTH} x {COLS}"), &call, "the file ceiling", ceiling, "GB/s");
+    compare("  the whole command, with the driver's start", &whole, "the file ceiling", ceiling, "GB/s");
+    println!("  16 threads read it at {read} GB/s; pinned memory uploads at {upload} GB/s");
+    println!("  {}; busy seconds {}", report["plan"], report["busy_seconds"]);
     Ok(())
 }
 

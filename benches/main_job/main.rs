@@ -1,39 +1,61 @@
-//! The main job beside its ceilings and peers, all measured in this run, on normal random data, with every result checked.
+//! The scoreboard: each job beside its ceilings and peers, all measured in this run, on normal random data, with every
+//! result checked. A figure is the median of the later calls, with their range, and then the first call's.
 //!
-//! `cargo bench --bench main_job -- [SECTION]...` runs the named sections, or all but `file`, which needs 96 GB in the
-//! folder that `TILED_BENCH_DIR` names. Without a GPU, only `emulator` runs.
+//! `cargo bench --bench main_job -- [SECTION]...` runs the named sections, or all but the two that need a folder of
+//! their own in `TILED_BENCH_DIR`. Without a GPU, only `emulator` runs.
 
+mod accuracy;
 #[path = "../common/check.rs"]
 mod check;
+mod commands;
 #[path = "../common/cublas.rs"]
 mod cublas;
 mod emulator;
 mod file;
+mod in_core;
 mod measure;
+mod peers;
 mod product;
+mod small;
+mod square;
 mod streaming;
 mod transpose;
+mod turned_file;
+mod xt;
 
 use tiled::Engine;
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 type Section = fn(&Engine) -> Outcome;
 
-const SECTIONS: [(&str, Section); 5] = [
-    ("transpose", transpose::from_pinned_memory),
-    ("product", product::from_pinned_memory),
-    ("streaming", streaming::beside_the_link),
-    ("file", file::larger_than_the_card),
-    ("emulator", emulator::rates),
+/// Each with whether it runs unasked.
+const SECTIONS: [(&str, bool, Section); 12] = [
+    ("small", true, small::latency),
+    ("kernels", true, in_core::against_cublas),
+    ("accuracy", true, accuracy::against_cublas),
+    ("f32", true, product::of::<f32>),
+    ("f64", true, product::of::<f64>),
+    ("bf16", true, product::of_bf16),
+    ("forms", true, product::odd_and_transposed),
+    ("transpose", true, transpose::in_memory),
+    ("streaming", true, streaming::beside_the_link),
+    ("file", false, file::larger_than_the_card),
+    ("turned-file", false, turned_file::against_cp),
+    ("emulator", true, emulator::rates),
 ];
 
 fn main() -> Outcome {
     let named: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    if named == [small::BARE_CONTEXT] {
+        return small::bare_context();
+    }
+    if let Some(unknown) = named.iter().find(|named| SECTIONS.iter().all(|(name, ..)| name != named)) {
+        return Err(format!("there is no section {unknown}, only {:?}", SECTIONS.map(|(name, ..)| name)).into());
+    }
     let engine = Engine::builder().open()?;
     println!("{} ({})", engine.device_name(), engine.device().properties().arch);
-    for (name, section) in SECTIONS {
-        let wanted = if named.is_empty() { name != "file" } else { named.iter().any(|named| named == name) };
-        match wanted {
+    for (name, by_default, section) in SECTIONS {
+        match if named.is_empty() { by_default } else { named.iter().any(|named| named == name) } {
             true if engine.is_emulated() && name != "emulator" => println!("{name}: skipped, because there is no GPU"),
             true => section(&engine)?,
             false => {}

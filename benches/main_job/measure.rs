@@ -3,32 +3,42 @@
 use crate::Outcome;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{fmt, time::Duration};
+use tiled::Engine;
 use tiled::internals::{Command, Copy2d, DeviceAddress, DeviceMemory, PinnedMemory, Rows, Stream};
-use tiled::{Engine, View};
 
-/// The rates of several runs, sorted.
-pub struct Rates(Vec<f64>);
+/// The figures of several runs.
+pub struct Rates {
+    first: f64,
+    /// Sorted.
+    later: Vec<f64>,
+}
 
 impl Rates {
-    /// `run` does `amount` of work and says how many seconds it took. A first run warms up, and is not counted.
+    /// `run` does `amount` of work and says how many seconds it took. It runs once, and then so many times more.
     pub fn of(amount: f64, runs: usize, mut run: impl FnMut() -> Outcome<f64>) -> Outcome<Self> {
-        run()?;
-        Ok(Self::new((0..runs).map(|_| Ok(amount / run()?)).collect::<Outcome<_>>()?))
+        Ok(Self::from_seconds(amount, (0..=runs).map(|_| run()).collect::<Outcome<_>>()?))
     }
 
-    pub fn new(mut rates: Vec<f64>) -> Self {
-        rates.sort_by(f64::total_cmp);
-        Self(rates)
+    pub fn from_seconds(amount: f64, seconds: Vec<f64>) -> Self {
+        Self::new(seconds.into_iter().map(|seconds| amount / seconds).collect())
     }
 
+    pub fn new(mut figures: Vec<f64>) -> Self {
+        let first = figures.remove(0);
+        figures.sort_by(f64::total_cmp);
+        Self { first, later: figures }
+    }
+
+    /// Of the later runs.
     pub fn median(&self) -> f64 {
-        self.0[self.0.len() / 2]
+        (self.later[(self.later.len() - 1) / 2] + self.later[self.later.len() / 2]) / 2.0
     }
 }
 
 impl fmt::Display for Rates {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{:.2} ({:.2} to {:.2})", self.median(), self.0[0], self.0[self.0.len() - 1])
+        let (least, most) = (self.later[0], self.later[self.later.len() - 1]);
+        write!(f, "{:.2} ({least:.2} to {most:.2}; first {:.2})", self.median(), self.first)
     }
 }
 
@@ -67,23 +77,12 @@ pub fn link(engine: &Engine, both_ways: bool) -> Outcome<Rates> {
     const BYTES: usize = 1 << 30;
     let source = PinnedMemory::new(engine.device(), BYTES)?;
     let target = PinnedMemory::new(engine.device(), if both_ways { BYTES } else { 0 })?;
-    let memory = DeviceMemory::new(&**engine.device(), 2 * BYTES)?;
+    let memory = DeviceMemory::new(engine.device(), 2 * BYTES)?;
     let up = Command::Upload(flat_copy(source.start(), memory.start(), BYTES));
     let down = Command::Download(flat_copy(target.start(), memory.start().plus(BYTES), BYTES));
     let commands = &[up, down][..1 + usize::from(both_ways)];
     // SAFETY: the four buffers are distinct, and outlive the call.
     Rates::of(BYTES as f64 / 1e9, 9, || unsafe { time(engine, commands) })
-}
-
-/// Copies a whole pinned matrix to the device, or fills it from there.
-///
-/// # Safety
-/// `device` has room for it. For a download, nothing else uses the matrix meanwhile.
-pub unsafe fn transfer(engine: &Engine, matrix: View, device: DeviceAddress, way: fn(Copy2d) -> Command) -> Outcome {
-    let bytes = matrix.shape().0 * matrix.shape().1 * matrix.dtype().size();
-    let copy = flat_copy(tiled::internals::pinned_address(matrix).ok_or("the matrix is not pinned")?, device, bytes);
-    // SAFETY: the caller promises both sides.
-    unsafe { time(engine, &[way(copy)]) }.map(drop)
 }
 
 /// The most device memory that the driver saw taken during `work`. Watching disturbs, so this is never a timed run.

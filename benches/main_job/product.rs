@@ -1,56 +1,115 @@
-//! The streamed product against cuBLAS with everything in device memory.
+//! Streamed products, from host memory to host memory, in a fraction of the device memory that they would need.
 
 use crate::measure::{self, Rates, compare};
-use crate::{Outcome, cublas::Cublas};
+use crate::square::{Check, Factors, Real, ours, typical_error};
+use crate::{Outcome, cublas::Cublas, in_core::cublas_product, peers};
+use half::bf16;
 use rayon::prelude::*;
-use tiled::internals::{Command, DeviceMemory};
-use tiled::{Element, Engine};
+use tiled::internals::undefined_resident;
+use tiled::{DType, Engine, PinnedMatrix, Precision, Report, View, ViewMut};
 
 const N: usize = 32_768;
+const UNIT: &str = "TFLOP/s";
 
-pub fn from_pinned_memory(engine: &Engine) -> Outcome {
-    product::<f64>(engine, f64::EPSILON)?;
-    product::<f32>(engine, f32::EPSILON.into())
+/// A quarter of the three matrices.
+fn budget<T>() -> usize {
+    3 * N * N * size_of::<T>() / 4
 }
 
-fn product<T: Element + From<f32> + Into<f64>>(engine: &Engine, epsilon: f64) -> Outcome {
-    let [a, b, ours, theirs] = [(); 4].map(|()| engine.pinned::<T>(N, N));
-    let (mut a, mut b, mut ours, mut theirs) = (a?, b?, ours?, theirs?);
-    engine.random(1, a.view_mut())?;
-    engine.random(2, b.view_mut())?;
-    let (bytes, teraflops) = (N * N * size_of::<T>(), 2.0 * (N as f64).powi(3) / 1e12);
+pub fn of<T: Real + From<f32>>(engine: &Engine) -> Outcome {
+    let (factors, mut c) = (Factors::<T>::normal(engine, N)?, engine.pinned::<T>(N, N)?);
+    let (check, error, name) = (factors.check([false; 2]), typical_error(T::DTYPE), T::DTYPE);
+    let in_core = cublas_in_core(engine, &factors, &mut c, &check, error)?;
+    println!("the link: {} GB/s up, {} each way", measure::link(engine, false)?, measure::link(engine, true)?);
 
-    let (memory, cublas) = (DeviceMemory::new(&**engine.device(), 3 * bytes)?, Cublas::new()?);
-    let matrices = [0, 1, 2].map(|i| memory.start().plus(i * bytes));
-    // SAFETY: each third of the allocation holds an N x N matrix, and each call waits for its work.
-    let in_core = unsafe {
-        measure::transfer(engine, a.view(), matrices[0], Command::Upload)?;
-        measure::transfer(engine, b.view(), matrices[1], Command::Upload)?;
-        let in_core = Rates::of(teraflops, 3, || cublas.product::<T>(matrices, N))?;
-        measure::transfer(engine, theirs.view_mut().view(), matrices[2], Command::Download)?;
-        in_core
-    };
-    drop((memory, cublas));
+    let streaming = Engine::builder().device_memory(budget::<T>()).open()?;
+    let [a, b] = factors.views([false; 2]);
+    let (pinned, report) = ours(factors.teraflops(), || streaming.matmul(a, b, c.view_mut()))?;
+    let taken = measure::memory_taken(engine, || Ok(streaming.matmul(a, b, c.view_mut()).map(drop)?))?;
+    check.rows(c.as_mut_slice(), error)?;
+    compare(&format!("product, n = {N}, pinned {name}"), &pinned, "cuBLAS in core", &in_core, UNIT);
+    describe(&report);
+    println!("  the driver saw {} MiB taken, of a budget of {} MiB", taken >> 20, budget::<T>() >> 20);
+    peers::compare_all(engine, &factors, &mut c, &check, budget::<T>(), &pinned)?;
 
-    let budget = 3 * bytes / 4;
-    let (streaming, mut reports) = (Engine::builder().device_memory(budget).open()?, Vec::new());
-    let mut run = || {
-        reports.push(streaming.matmul(a.view(), b.view(), ours.view_mut())?);
-        Ok(reports[reports.len() - 1].seconds)
-    };
-    let streamed = Rates::of(teraflops, 3, &mut run)?;
-    let taken = measure::memory_taken(engine, || run().map(drop))?;
-
-    // Entries are about sqrt(N) in size, and N roundings at random add up to about sqrt(N) of them.
-    let allowed = 8.0 * N as f64 * epsilon;
-    let pairs = ours.as_slice().par_iter().zip(theirs.as_slice());
-    if !pairs.into_par_iter().all(|(&x, &y)| (x.into() - y.into()).abs() <= allowed) {
-        return Err("the product differs from cuBLAS's".into());
+    if T::DTYPE == DType::F64 {
+        let tight = Engine::builder().device_memory(1 << 30).open()?;
+        let (rates, report) = ours(factors.teraflops(), || tight.matmul(a, b, c.view_mut()))?;
+        check.rows(c.as_mut_slice(), error)?;
+        compare("product, in a budget of 1 GiB", &rates, "cuBLAS in core", &in_core, UNIT);
+        describe(&report);
     }
-    compare(&format!("product, n = {N}, pinned {}", T::DTYPE), &streamed, "cuBLAS in core", &in_core, "TFLOP/s");
-    let busy =
-        Rates::new(reports[1..4].iter().map(|report| 100.0 * report.busy_seconds.compute / report.seconds).collect());
-    println!("  the compute stream is busy for {busy} percent of the call\n  {}", reports[1].plan);
-    println!("  the driver saw {} MiB taken, of a budget of {} MiB", taken >> 20, budget >> 20);
+
+    let [a, b] = [&factors.a, &factors.b].map(|matrix| matrix.as_slice().par_iter().copied().collect::<Vec<T>>());
+    let (a, b, mut c) = (View::new(&a, N, N)?, View::new(&b, N, N)?, vec![T::zeroed(); N * N]);
+    let (pageable, report) = ours(factors.teraflops(), || streaming.matmul(a, b, ViewMut::new(&mut c, N, N)?))?;
+    check.rows(&mut c, error)?;
+    compare(&format!("product, pageable {name}"), &pageable, "our pinned rate", &pinned, UNIT);
+    describe(&report);
     Ok(())
+}
+
+pub fn of_bf16(engine: &Engine) -> Outcome {
+    let factors = Factors::<bf16>::normal(engine, 2 * N)?;
+    let check = factors.check([false; 2]);
+    of_bf16_into::<f32>(engine, &factors, &check, 1e-4)?;
+    of_bf16_into::<bf16>(engine, &factors, &check, typical_error(DType::BF16))
+}
+
+fn of_bf16_into<T: Real>(engine: &Engine, factors: &Factors<bf16>, check: &Check, error: f64) -> Outcome {
+    let (n, [a, b]) = (factors.n, factors.views([false; 2]));
+    let (streaming, mut c) = (Engine::builder().device_memory(16 << 30).open()?, engine.pinned::<T>(n, n)?);
+    let in_core = cublas_in_core(engine, factors, &mut c, check, error)?;
+    let (rates, report) = ours(factors.teraflops(), || streaming.matmul(a, b, c.view_mut()))?;
+    check.rows(c.as_mut_slice(), error)?;
+    compare(&format!("product, n = {n}, pinned bf16 into {}", T::DTYPE), &rates, "cuBLAS in core", &in_core, UNIT);
+    describe(&report);
+    Ok(())
+}
+
+pub fn odd_and_transposed(engine: &Engine) -> Outcome {
+    forms::<f32>(engine)?;
+    forms::<f64>(engine)
+}
+
+fn forms<T: Real>(engine: &Engine) -> Outcome {
+    let streaming = Engine::builder().device_memory(budget::<T>()).open()?;
+    let measure = |factors: &Factors<T>, c: &mut PinnedMatrix<T>, turned| -> Outcome<Rates> {
+        let [a, b] = factors.views(turned);
+        let (rates, _) = ours(factors.teraflops(), || streaming.matmul(a, b, c.view_mut()))?;
+        factors.check(turned).rows(c.as_mut_slice(), typical_error(T::DTYPE)).map(|()| rates)
+    };
+    let (factors, mut c) = (Factors::<T>::normal(engine, N)?, engine.pinned::<T>(N, N)?);
+    let plain = measure(&factors, &mut c, [false; 2])?;
+    for (form, turned) in [("Aᵀ·B", [true, false]), ("A·Bᵀ", [false, true]), ("Aᵀ·Bᵀ", [true, true])] {
+        compare(&format!("{form}, {}", T::DTYPE), &measure(&factors, &mut c, turned)?, "A·B", &plain, UNIT);
+    }
+    drop((factors, c));
+    let odd = measure(&Factors::normal(engine, N - 1)?, &mut engine.pinned(N - 1, N - 1)?, [false; 2])?;
+    compare(&format!("n = {}, {}", N - 1, T::DTYPE), &odd, &format!("n = {N}"), &plain, UNIT);
+    Ok(())
+}
+
+fn cublas_in_core<T: Real, Sum: Real>(
+    engine: &Engine,
+    factors: &Factors<T>,
+    c: &mut PinnedMatrix<Sum>,
+    check: &Check,
+    error: f64,
+) -> Outcome<Rates> {
+    let (a, b) = (engine.resident(factors.a.view())?, engine.resident(factors.b.view())?);
+    let (result, cublas) = (undefined_resident(engine, Sum::DTYPE, c.view().shape())?, Cublas::new()?);
+    let rates = Rates::of(factors.teraflops(), 3, || cublas_product(&cublas, [&a, &b, &result], Precision::Full))?;
+    engine.copy(result.view(), c.view_mut())?;
+    check.rows(c.as_mut_slice(), error).map(|()| rates)
+}
+
+fn describe(report: &Report) {
+    let busy = report.busy_seconds;
+    let shares = [busy.read, busy.upload, busy.compute, busy.download, busy.write];
+    let shares = shares.map(|seconds| format!("{:.0}", 100.0 * seconds / report.seconds)).join(", ");
+    println!(
+        "  {}\n  read, upload, compute, download and write are busy for {shares} percent of the call",
+        report.plan
+    );
 }

@@ -1,7 +1,7 @@
 //! The operations that the link limits, on 16 GiB in a budget of 1 GiB: from pinned memory, pageable memory and a file.
 
 use crate::measure::{self, Rates};
-use crate::{Outcome, file::read_with_16_threads};
+use crate::{Outcome, commands, file::read_with_16_threads};
 use rayon::prelude::*;
 use std::{path::Path, process::Command};
 use tiled::{DType, Engine, MatrixFile, Operator, OutputFile, Per, Report, Statistic, View, ViewMut};
@@ -28,7 +28,7 @@ const JOBS: [(&str, usize, Job); 5] = [
 ];
 
 pub fn beside_the_link(_: &Engine) -> Outcome {
-    let folder = tempfile::tempdir_in(std::env::var_os("TILED_BENCH_DIR").unwrap_or("/dev/shm".into()))?;
+    let folder = commands::folder()?;
     let (path, builder) = (folder.path().join("a.npy"), Engine::builder().device_memory(BUDGET));
     let (engine, checker) = (builder.clone().open()?, builder.verify(true).open()?);
     let (mut pinned, mut row) = (engine.pinned::<f32>(ROWS, COLS)?, engine.pinned::<f32>(1, COLS)?);
@@ -102,9 +102,5 @@ fn rates(mut job: impl FnMut() -> tiled::Result<Report>) -> Outcome<(Rates, Repo
 
 fn cpu_rates(matrix: &Path) -> Outcome<serde_json::Value> {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/cpu_peers.py");
-    let output = Command::new("python3").arg(script).arg(matrix).output()?;
-    if !output.status.success() {
-        return Err(format!("the peers need NumPy and PyTorch: {}", String::from_utf8_lossy(&output.stderr)).into());
-    }
-    Ok(serde_json::from_slice(&output.stdout)?)
+    Ok(serde_json::from_str(&commands::output_of(Command::new("python3").arg(script).arg(matrix))?.1)?)
 }

@@ -1,9 +1,9 @@
-//! The transpose of pinned memory, against the link.
+//! The transpose of a matrix in memory, against the link.
 
 use crate::measure::{self, Rates, compare};
 use crate::{Outcome, check::is_transpose};
 use rayon::prelude::*;
-use tiled::{Element, Engine, PinnedMatrix, Route};
+use tiled::{Element, Engine, PinnedMatrix, Route, View, ViewMut};
 
 /// Compares every cell, and then clears the output for the next contender.
 pub fn check<T: Element + PartialEq>(input: &PinnedMatrix<T>, output: &mut PinnedMatrix<T>) -> Outcome {
@@ -12,7 +12,7 @@ pub fn check<T: Element + PartialEq>(input: &PinnedMatrix<T>, output: &mut Pinne
     if right { Ok(()) } else { Err("the transpose is wrong".into()) }
 }
 
-pub fn from_pinned_memory(engine: &Engine) -> Outcome {
+pub fn in_memory(engine: &Engine) -> Outcome {
     const SHAPE: (usize, usize) = (32_768, 65_536);
     const BUDGET: usize = 512 << 20;
     let (mut input, mut output) = (engine.pinned::<f32>(SHAPE.0, SHAPE.1)?, engine.pinned::<f32>(SHAPE.1, SHAPE.0)?);
@@ -34,5 +34,16 @@ pub fn from_pinned_memory(engine: &Engine) -> Outcome {
         );
         println!("  the driver saw {} MiB taken, of a budget of {} MiB", taken >> 20, BUDGET >> 20);
     }
+
+    let (engine, cells) = (Engine::builder().device_memory(BUDGET).open()?, input.as_slice());
+    let (pageable, mut turned) = (cells.par_iter().copied().collect::<Vec<_>>(), vec![0.0f32; cells.len()]);
+    let ours = Rates::of(gigabytes, 5, || {
+        let output = ViewMut::new(&mut turned, SHAPE.1, SHAPE.0)?;
+        Ok(engine.transpose(View::new(&pageable, SHAPE.0, SHAPE.1)?, output)?.seconds)
+    })?;
+    if !is_transpose(cells, &turned, SHAPE) {
+        return Err("the transpose is wrong".into());
+    }
+    compare("transpose, 8 GiB of pageable f32", &ours, "the engines' two-way rate", &link, "GB/s each way");
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use super::{sizes, slices::Slice, trace::TraceFile};
 use crate::settings::DeviceBudget;
-use crate::{Builder, DType, DeviceChoice, Operator, Route, Statistic};
+use crate::{Builder, DType, DeviceChoice, Operator, Precision, Route, Statistic};
 use clap::builder::{PathBufValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args, CommandFactory, Parser, Subcommand, error::ErrorKind};
 use std::path::PathBuf;
@@ -40,6 +40,10 @@ pub enum Command {
         /// Use the transpose of B
         #[arg(long)]
         transpose_b: bool,
+        /// How far to round A and B, for speed; with tf32 or bf16 the sums are in f32
+        #[arg(long, default_value = "full")]
+        #[arg(value_parser = one_of(&[("full", Precision::Full), ("tf32", Precision::Tf32), ("bf16", Precision::Bf16)]))]
+        precision: Precision,
         #[command(flatten)]
         standardise: Standardise,
         #[command(flatten)]
@@ -210,20 +214,23 @@ pub struct Run {
 pub struct Options {
     /// auto, emulator or cuda:N; auto takes the first GPU, or the emulator where there is none
     #[arg(long, global = true, default_value = "auto")]
-    device: DeviceChoice,
+    pub device: DeviceChoice,
     /// The most device memory to hold: 512MiB, 1.5GB, 4g (4 GiB), or 50% of the card [default: what is free]
     #[arg(long, global = true, value_name = "SIZE", value_parser = sizes::device_budget)]
-    device_memory: Option<DeviceBudget>,
+    pub device_memory: Option<DeviceBudget>,
     /// The most host memory to pin [default: 256MiB]
     #[arg(long, global = true, value_name = "SIZE", value_parser = sizes::bytes)]
-    pinned_memory: Option<usize>,
+    pub pinned_memory: Option<usize>,
     /// How tiles reach the kernel: through device memory, or in place from mapped pinned memory
     #[arg(long, global = true, default_value = "auto")]
     #[arg(value_parser = one_of(&[("auto", Route::Auto), ("copy", Route::Copy), ("zero-copy", Route::ZeroCopy)]))]
-    route: Route,
+    pub route: Route,
     /// Print the report as one JSON object
     #[arg(long, global = true)]
     pub json: bool,
+    /// Set by the one command that has it.
+    #[arg(skip)]
+    pub precision: Precision,
 }
 
 impl Options {
@@ -233,6 +240,7 @@ impl Options {
             device_budget: self.device_memory.unwrap_or_default(),
             pinned_budget: self.pinned_memory,
             route: self.route,
+            precision: self.precision,
             ..Builder::default()
         }
     }

@@ -49,7 +49,7 @@ pub fn run(Arguments { command, options }: Arguments) -> Result<()> {
                 &options,
             )
         }
-        Some(Command::Matmul { source, b, transpose_a, transpose_b, standardise, output }) => {
+        Some(Command::Matmul { source, b, transpose_a, transpose_b, precision, standardise, output }) => {
             let (a, b, rows) = (Part::open(&source)?, Part::beside(&source, &b)?, Rows::open(&source, &standardise)?);
             let dtype = arithmetic(rows.files().chain([&a, &b]), &output);
             let (factors, shape, numpy_shape) = product(
@@ -60,7 +60,7 @@ pub fn run(Arguments { command, options }: Arguments) -> Result<()> {
                 Operation::Matmul(factors.into(), None),
                 NewMatrix { numpy_shape, ..new_matrix(&output, dtype, shape, 2) },
                 &output,
-                &options,
+                &Options { precision, ..options },
             )
         }
         Some(Command::Gram { source, center, outer, standardise, output }) => {

@@ -6,6 +6,7 @@ use crate::matrix::{PendingFile, Storage, as_matrix, result_bytes};
 use crate::ops::Operation;
 use crate::{DType, Engine, Error, ErrorKind, OutputFile, Report, Result, View, ViewMut, error::size};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The most that is kept in memory to be printed.
 const MOST_PRINTED_CELLS: usize = 1 << 20;
@@ -72,8 +73,20 @@ impl<'a> Results<'a> {
         Ok(Self { homes, trace_file, run })
     }
 
+    /// Starting the driver takes a few tenths of a second, in which the files get their room.
     pub fn engine(&self, options: &Options) -> Result<Engine> {
-        options.settings().dry_run(self.run.dry_run).verify(self.run.verify).trace(self.trace_file.is_some()).open()
+        let settings = options.settings().dry_run(self.run.dry_run).verify(self.run.verify);
+        let is_open = &AtomicBool::new(false);
+        std::thread::scope(|scope| {
+            for (_, home) in &self.homes {
+                if let Home::File(file) = home {
+                    scope.spawn(|| file.reserve_while(|| !is_open.load(Relaxed)));
+                }
+            }
+            let engine = settings.trace(self.trace_file.is_some()).open();
+            is_open.store(true, Relaxed);
+            engine
+        })
     }
 
     /// The report describes the first result.

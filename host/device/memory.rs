@@ -15,15 +15,21 @@ pub(crate) fn identity(device: &Arc<dyn Device>) -> usize {
 }
 
 /// One allocation on the device.
-pub struct DeviceMemory<'a> {
-    device: &'a dyn Device,
+pub struct DeviceMemory {
+    pub(super) device: Arc<dyn Device>,
     start: DeviceAddress,
+    bytes: usize,
 }
 
-impl<'a> DeviceMemory<'a> {
+impl DeviceMemory {
     /// Its contents are undefined.
-    pub fn new(device: &'a dyn Device, bytes: usize) -> Result<Self> {
-        Ok(Self { device, start: device.allocate(bytes)? })
+    pub fn new(device: &Arc<dyn Device>, bytes: usize) -> Result<Self> {
+        Ok(Self { device: device.clone(), start: device.allocate(bytes)?, bytes })
+    }
+
+    /// Its size, as it was asked for.
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     /// Its first byte.
@@ -32,7 +38,7 @@ impl<'a> DeviceMemory<'a> {
     }
 }
 
-impl Drop for DeviceMemory<'_> {
+impl Drop for DeviceMemory {
     fn drop(&mut self) {
         // SAFETY: this device allocated it, and whoever submits a command promises that its memory outlives it.
         unsafe { self.device.free(self.start) }

@@ -1,6 +1,6 @@
 //! A matrix that stays on the device between calls.
 
-use super::{Device, DeviceAddress, RawCopy, Side, identity};
+use super::{Device, DeviceMemory, RawCopy, Side, identity};
 use crate::matrix::{Remote, Storage, result_bytes};
 use crate::{DType, Result, View, ViewMut};
 use std::{fmt, sync::Arc};
@@ -8,27 +8,21 @@ use std::{fmt, sync::Arc};
 /// A matrix in device memory, from [`Engine::resident`](crate::Engine::resident). Operations on that device use it in
 /// place, so nothing of it crosses the link.
 pub struct ResidentMatrix {
-    memory: Allocation,
+    memory: DeviceMemory,
     dtype: DType,
     shape: (usize, usize),
-}
-
-struct Allocation {
-    device: Arc<dyn Device>,
-    start: DeviceAddress,
 }
 
 impl ResidentMatrix {
     /// Its contents are undefined.
     pub(crate) fn new(device: &Arc<dyn Device>, dtype: DType, shape: (usize, usize)) -> Result<Self> {
-        let start = device.allocate(result_bytes(dtype, shape)?.max(1))?;
-        Ok(Self { memory: Allocation { device: device.clone(), start }, dtype, shape })
+        Ok(Self { memory: DeviceMemory::new(device, result_bytes(dtype, shape)?.max(1))?, dtype, shape })
     }
 
     /// The whole matrix, to read.
     pub fn view(&self) -> View<'_> {
         // SAFETY: the allocation holds the matrix, and is borrowed with `self`.
-        unsafe { View::dense(Storage::Resident(&self.memory, self.memory.start.0), self.dtype, self.shape) }
+        unsafe { View::dense(Storage::Resident(&self.memory, self.memory.start().0), self.dtype, self.shape) }
     }
 
     /// The whole matrix, to write.
@@ -38,10 +32,10 @@ impl ResidentMatrix {
     }
 }
 
-// A panic leaves it as it was: the two fields never change.
-impl std::panic::RefUnwindSafe for Allocation {}
+// A panic leaves it as it was: its fields never change.
+impl std::panic::RefUnwindSafe for DeviceMemory {}
 
-impl Remote for Allocation {
+impl Remote for DeviceMemory {
     fn device(&self) -> usize {
         identity(&self.device)
     }
@@ -64,13 +58,6 @@ impl Remote for Allocation {
             unsafe { stream.copy(&RawCopy { from, to, rows: 1, row_bytes }) }?;
         }
         stream.finish()
-    }
-}
-
-impl Drop for Allocation {
-    fn drop(&mut self) {
-        // SAFETY: this device allocated it, and a job that used it would still borrow it.
-        unsafe { self.device.free(self.start) }
     }
 }
 

@@ -51,7 +51,7 @@ impl Lab<'_> {
         let claim = self.room.claim(space, bytes)?;
         let (address, mapped, owner): (_, _, Box<dyn Owner>) = match space {
             Space::Device => {
-                let memory = DeviceMemory::new(&**self.device, bytes)?;
+                let memory = DeviceMemory::new(self.device, bytes)?;
                 (memory.start().0, Some(memory.start().0), Box::new(memory))
             }
             Space::Pageable => {

@@ -9,6 +9,7 @@ use crate::{Error, ErrorKind, Result, error::size};
 use std::cell::RefCell;
 use std::fs::{self, File};
 use std::io;
+use std::num::NonZero;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -40,6 +41,12 @@ impl OpenFile {
                 Ok(())
             })
         })
+    }
+
+    /// Asks the disk for these bytes without waiting, so that it has many runs to work on at once. It is only a hint.
+    pub fn read_ahead(&self, offset: usize, bytes: usize) {
+        #[cfg(target_os = "linux")]
+        rustix::fs::fadvise(&self.file, offset as u64, NonZero::new(bytes as u64), rustix::fs::Advice::WillNeed).ok();
     }
 
     fn read_directly(&self, offset: usize, buffer: &mut [u8]) -> Result<()> {
@@ -176,6 +183,18 @@ impl OutputFile {
     pub fn view_mut(&mut self) -> ViewMut<'_> {
         // SAFETY: the storage is not in memory, and `self` is borrowed exclusively.
         unsafe { ViewMut::exclusive(View::dense(Storage::File(&self.data, self.data_start), self.dtype, self.shape)) }
+    }
+
+    /// Has the system find room for the file, from its start on, for as long as there is time. That takes work off the
+    /// writes, and keeps scattered ones together on the disk. It is only a hint.
+    pub(crate) fn reserve_while(&self, has_time: impl Fn() -> bool) {
+        const PIECE: usize = 32 << 20;
+        let length = self.data_start + self.shape.0 * self.shape.1 * self.dtype.size();
+        let reserve = |start: usize| {
+            let bytes = PIECE.min(length - start);
+            rustix::fs::fallocate(&self.data.file, rustix::fs::FallocateFlags::empty(), start as u64, bytes as u64)
+        };
+        (0..length).step_by(PIECE).take_while(|_| has_time()).try_for_each(reserve).ok();
     }
 
     /// Where the file will be.

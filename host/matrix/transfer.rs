@@ -4,6 +4,9 @@ use super::{Element, Rect, Storage, Stores, View};
 use crate::{Error, ErrorKind, Result};
 use ndarray::ArrayView2;
 
+/// Shorter runs share their pages, and the system's own read-ahead finds them.
+const SHORTEST_ANNOUNCED_RUN: usize = 4096;
+
 impl View<'_> {
     /// A copy of the cells, row by row. Fails unless `T` is the element type.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
@@ -28,10 +31,14 @@ impl View<'_> {
 
     /// Fills `buffer` with the cells, row by row.
     pub(crate) fn read_into(self, buffer: &mut [u8], stores: Stores) -> Result<()> {
-        let (length, offsets) = self.runs(buffer.len());
+        let bytes = buffer.len();
+        let (length, offsets) = self.runs(bytes);
         let mut runs = offsets.zip(buffer.chunks_exact_mut(length));
         match self.storage {
             Storage::File(file, start) => {
+                if (SHORTEST_ANNOUNCED_RUN..bytes).contains(&length) {
+                    self.runs(bytes).1.for_each(|offset| file.read_ahead(start.wrapping_add_signed(offset), length));
+                }
                 runs.try_for_each(|(offset, run)| file.read(start.wrapping_add_signed(offset), run, stores))
             }
             Storage::Resident(memory, start) => {

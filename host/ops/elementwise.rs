@@ -1,7 +1,7 @@
 //! Operations that make each cell of the output from the same cell of each input, with broadcasting.
 
 use super::operands::{Port, Typed};
-use super::sample::{Precision, check_patches, values};
+use super::sample::{FloatLimits, check_patches, values};
 use super::tiling::Tiling;
 use crate::matrix::Rect;
 use crate::plan::{Emit, Machine, Operand, Outline, Plan, Step};
@@ -42,7 +42,7 @@ impl<F: Fn(&[Typed], Typed) -> Step> Plan for Elementwise<F> {
 
 /// That each cell of `output` is the nearest to the `expected` one.
 pub fn verify(output: View, expected: impl Fn(Rect) -> Result<Vec<f64>> + Sync) -> Result<Verification> {
-    let precision = Precision::of(output.dtype());
+    let precision = FloatLimits::of(output.dtype());
     check_patches(output.shape(), precision.rounding, |patch| {
         let pairs = values(output.part(patch))?.into_iter().zip(expected(patch)?);
         Ok(pairs.map(|(found, expected)| precision.error(found, expected, expected.abs())).collect())

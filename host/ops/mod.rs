@@ -100,11 +100,9 @@ impl<'a> Job<'a> {
                 checks::output(output, product_shape(a.cells, b.cells)?, None)?;
                 // The kernels want the depth down the rows of both factors, and Cᵀ = BᵀAᵀ.
                 let deep = if flip { [b, a.t()] } else { [a.t(), b] };
-                let (before, arithmetic) =
-                    (blend.map(|blend| matmul::Before::read(output, blend)).transpose()?, arithmetic(&[a, b], output));
-                let check = move |roundings| {
-                    move || matmul::verify([a.t(), b], (false, before.as_ref()), output, (roundings, arithmetic))
-                };
+                let before = blend.map(|blend| matmul::Before::read(output, blend)).transpose()?;
+                let check =
+                    move |roundings| move || matmul::verify([a.t(), b], (false, before.as_ref()), output, roundings);
 
                 if let Some((vector, matrix, row)) =
                     reduce::as_weighted_sum([a.t(), b], output, machine).filter(|_| blend.is_none())
@@ -112,7 +110,8 @@ impl<'a> Job<'a> {
                     let ports = (operands.input(matrix), Some(operands.input(vector)));
                     let sums = vec![(Statistic::Sum, operands.output(row))];
                     let plan = reduce::Reduce::new(machine, &operands.described, ports, false, sums)?;
-                    return Ok(Self::of(plan, operands, check(reduce::roundings(arithmetic))));
+                    let arithmetic = arithmetic(&[a, b], output);
+                    return Ok(Self::of(plan, operands, check((reduce::roundings(arithmetic), arithmetic))));
                 }
                 let (feeds, port) =
                     (deep.map(|factor| Feed::new(&mut operands, factor)), operands.output(stored_output));

@@ -107,7 +107,7 @@ pub fn input_values(input: &Input, part: Rect) -> Result<Vec<f64>> {
 
 /// What a float type can hold.
 #[derive(Clone, Copy)]
-pub struct Precision {
+pub struct FloatLimits {
     /// The most that one rounding changes a number by, as a share of it.
     pub rounding: f64,
     /// Below this, a rounding is no longer relative.
@@ -115,7 +115,7 @@ pub struct Precision {
     pub largest: f64,
 }
 
-impl Precision {
+impl FloatLimits {
     pub fn of(dtype: DType) -> Self {
         use half::{bf16, f16};
         let [epsilon, tiniest, largest] = match dtype {

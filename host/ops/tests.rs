@@ -3,7 +3,7 @@
 use super::{Feed, Operation, gram::Gram, matmul::Matmul, operands::Port, reduce::Reduce, transpose::Transpose};
 use crate::plan::{After, Machine, Operand, Place, Plan, Reachable, Step, Waits, hazards};
 use crate::settings::Overrides;
-use crate::{DType, DeviceChoice, Engine, ErrorKind, Lane, Operator, Statistic, View};
+use crate::{DType, DeviceChoice, Engine, ErrorKind, Lane, Operator, Precision, Statistic, View};
 use simt::launch::Arch;
 
 fn h100(device_budget: usize) -> Machine {
@@ -19,6 +19,8 @@ fn h100(device_budget: usize) -> Machine {
         device_budget,
         pinned_budget: 256 << 20,
         zero_copy: false,
+        chooses_routes: true,
+        precision: Precision::Full,
     }
 }
 
@@ -112,7 +114,8 @@ fn derived_waits_leave_no_hazard() {
     let mut random = fastrand::Rng::with_seed(1);
     for case in 0..240 {
         let (pinned_budget, zero_copy) = (4096 << random.usize(5..10), random.u8(..4) == 0);
-        let machine = Machine { pinned_budget, zero_copy, ..h100(4096 << random.usize(5..10)) };
+        let precision = [Precision::Full, Precision::Tf32, Precision::Bf16][random.usize(..3)];
+        let machine = Machine { pinned_budget, zero_copy, precision, ..h100(4096 << random.usize(5..10)) };
         let places =
             [(); 3].map(|()| [Place::Pinned, Place::Pageable, Place::File, Place::Resident][random.usize(..4)]);
         let sizes = [(); 3].map(|()| random.usize(1..500));
@@ -146,6 +149,22 @@ fn matrices_far_beyond_32_bits_are_planned_within_their_budgets() {
             checked_steps(&gram(&machine, [place; 2], shape, true), &machine);
         }
     }
+}
+
+#[test]
+fn in_a_tight_budget_one_large_block_leaves_in_strips_and_short_rows_take_the_ring() {
+    let machine = h100(512 << 20);
+    let plan = |machine: &Machine| product(machine, [Place::Pinned; 3], [32_768; 3], false);
+    let (outline, steps) = (plan(&machine).outline(), checked_steps(&plan(&machine), &machine));
+    assert!(outline.bytes_uploaded <= 7 * (4 << 30), "{}", outline.summary);
+    let read = |wanted| steps.iter().any(|(step, _)| matches!(step, Step::Read { operand, .. } if *operand == wanted));
+    assert!(read(0) && !read(1), "{}", outline.summary);
+    assert_eq!(plan(&Machine { chooses_routes: false, ..machine }).outline().ring_bytes, 0);
+
+    let machine = h100(3 << 30);
+    let steps = checked_steps(&plan(&machine), &machine);
+    assert!(steps.iter().filter(|(step, _)| step.lane() == Lane::Download).count() > 16);
+    assert_eq!(hazards::find(&steps), None);
 }
 
 #[test]

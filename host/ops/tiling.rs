@@ -2,7 +2,7 @@
 
 use super::operands::{Port, Typed};
 use crate::matrix::Rect;
-use crate::plan::{Emit, Layout, Link, Machine, Operand, Outline, PerLane, Ring, SLOT_ALIGNMENT, Slots, Step};
+use crate::plan::{Emit, Layout, Link, Machine, Operand, Outline, PerLane, Place, Ring, SLOT_ALIGNMENT, Slots, Step};
 use crate::{Error, ErrorKind, Result};
 use simt::launch::Kernel;
 use std::iter::successors;
@@ -18,6 +18,9 @@ const SMALLEST_USEFUL_BYTES: usize = 1 << 20;
 
 /// A square of this size has rows of 16 KiB, which is what the copy engines need for their full rate.
 const LARGEST_USEFUL_BYTES: usize = 64 << 20;
+
+/// Turning a file cuts it into runs as long as a tile's edge, so there a tile is as large as the budget allows, up to this.
+const LARGEST_TURNED_FILE_BYTES: usize = 8 << 30;
 
 /// The emulator's time for each step, on one core.
 pub const EMULATED_SECONDS_PER_STEP: f64 = 40e-6;
@@ -50,8 +53,15 @@ impl Tiling {
     pub fn new(machine: &Machine, operands: &[Operand], ports: &[Port]) -> Result<Self> {
         let (output, widths) = (operands[operands.len() - 1], operands.iter().map(|operand| operand.width));
         let ring = Ring::for_operands(machine, operands)?;
-        let useful = useful_cells(Rect::whole(output.shape).cells(), widths.clone().fold(1, usize::max));
-        let slot_count = if machine.zero_copy || output.bytes() == 0 { 0 } else { SLOTS_PER_OPERAND };
+        let (cells, widest) = (Rect::whole(output.shape).cells(), widths.clone().fold(1, usize::max));
+        let turns_a_file = ports.iter().any(|port| port.turned && port.shape == output.shape)
+            && operands.iter().any(|operand| operand.place == Place::File && operand.bytes() > LARGEST_USEFUL_BYTES);
+        let (useful, slot_count) = match turns_a_file {
+            // The ring keeps a file busy for as long as a kernel takes, so one slot is enough.
+            true => ((cells / 4).min(LARGEST_TURNED_FILE_BYTES / widest), 1),
+            false => (useful_cells(cells, widest), SLOTS_PER_OPERAND),
+        };
+        let slot_count = if machine.zero_copy || output.bytes() == 0 { 0 } else { slot_count };
 
         let affordable = match slot_count * widths.clone().sum::<usize>() {
             // With no slots on the device, only the ring limits a tile.

@@ -12,13 +12,28 @@ use simt::launch::{Arch, Kernel, Parameter};
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Route {
-    /// The planner's choice, which today is always [`Copy`](Self::Copy).
+    /// The planner's choice: the copy engines, and for short rows of a pinned factor, the ring before them.
     #[default]
     Auto,
     /// The copy engines move tiles to and from device memory, while kernels work on others.
     Copy,
     /// Kernels read and write mapped pinned memory, and the copy engines stay idle.
     ZeroCopy,
+}
+
+/// How far a product may round its factors, to be faster. Its sums are then in f32.
+///
+/// It applies to [`matmul`](crate::Engine::matmul) and [`gemm`](crate::Engine::gemm), from Ampere on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Precision {
+    /// No input is rounded.
+    #[default]
+    Full,
+    /// To 11 bits, with the range of f32.
+    Tf32,
+    /// To 8 bits, with the range of f32.
+    Bf16,
 }
 
 #[derive(Clone, Debug)]
@@ -39,15 +54,26 @@ pub struct Machine {
     pub device_budget: usize,
     pub pinned_budget: usize,
     pub zero_copy: bool,
+    /// Whether the route was left to the planner.
+    pub chooses_routes: bool,
+    pub precision: Precision,
 }
 
 impl Machine {
+    pub fn can_run(&self, kernel: &Kernel) -> bool {
+        kernel.arch <= self.arch && kernel.shared_bytes <= self.shared_bytes_per_block
+    }
+
+    /// A card with weak f64 has the instructions, but runs them no faster than plain ones.
+    pub fn has_f64_tensor_cores(&self) -> bool {
+        self.arch >= Arch::Sm80 && self.f64_slowdown <= 4.0
+    }
+
     /// The first of these instances that has elements of this width, and that the device can run.
     pub fn find_kernel(&self, instances: &'static [Kernel], width: usize) -> Option<&'static Kernel> {
         instances.iter().find(|kernel| {
             matches!(kernel.parameters[0], Parameter::Matrix { element_bytes, .. } if element_bytes == width)
-                && kernel.arch <= self.arch
-                && kernel.shared_bytes <= self.shared_bytes_per_block
+                && self.can_run(kernel)
         })
     }
 

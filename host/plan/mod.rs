@@ -15,7 +15,7 @@ mod tile;
 mod waits;
 
 pub use link::Link;
-pub use machine::{Machine, Route};
+pub use machine::{Machine, Precision, Route};
 pub use operand::{Operand, Place};
 pub use ring::Ring;
 pub use slots::{Layout, SLOT_ALIGNMENT, Slots};

@@ -33,6 +33,11 @@ struct Transfer {
 
 const SECONDS_PER_TRANSFER: f64 = 10e-6;
 
+const LINK_BYTES_PER_SECOND: f64 = 45e9;
+
+/// Over shorter rows, a copy engine reaches at most 70% of its rate.
+const SHORTEST_FAST_RUN: f64 = 16_384.0;
+
 impl Operand {
     pub fn bytes(&self) -> usize {
         self.shape.0 * self.shape.1 * self.width
@@ -55,26 +60,33 @@ impl Operand {
 
     /// Roughly how long a part of this shape takes to reach the device, or to come back from it.
     pub fn seconds_to_move(&self, (rows, cols): (usize, usize), from_device: bool) -> f64 {
-        let Transfer { bytes_per_second, bytes_per_run, .. } = self.transfer(from_device);
+        let row_bytes = cols as f64 * self.width as f64;
+        let Transfer { bytes_per_second, bytes_per_run, .. } = self.transfer(from_device, row_bytes);
         let runs = if cols == self.pitch { 1.0 } else { rows as f64 };
-        let bytes = rows as f64 * cols as f64 * self.width as f64;
-        SECONDS_PER_TRANSFER + (bytes + runs * bytes_per_run) / bytes_per_second
+        SECONDS_PER_TRANSFER + (rows as f64 * row_bytes + runs * bytes_per_run) / bytes_per_second
     }
 
     /// The lane that takes those seconds.
     pub fn slowest_lane(&self, from_device: bool) -> Lane {
-        self.transfer(from_device).slowest_lane
+        self.transfer(from_device, 0.0).slowest_lane
     }
 
-    fn transfer(&self, from_device: bool) -> Transfer {
+    /// What a staged part takes of the link, beside the threads' time.
+    pub fn seconds_from_ring(&self, (rows, cols): (usize, usize)) -> f64 {
+        if self.is_staged() { rows as f64 * cols as f64 * self.width as f64 / LINK_BYTES_PER_SECOND } else { 0.0 }
+    }
+
+    fn transfer(&self, from_device: bool, run_bytes: f64) -> Transfer {
+        let engine_per_run = if run_bytes < SHORTEST_FAST_RUN { 500.0 + 0.4 * run_bytes } else { 500.0 };
         let (bytes_per_second, bytes_per_run, slowest_lane) = match (self.place, from_device) {
             (Place::Resident, _) => (1e12, 64.0, Lane::Compute),
-            (Place::Pinned, false) => (45e9, 1024.0, Lane::Upload),
-            (Place::Pinned, true) => (45e9, 1024.0, Lane::Download),
+            (Place::Pinned, false) => (LINK_BYTES_PER_SECOND, engine_per_run, Lane::Upload),
+            (Place::Pinned, true) => (LINK_BYTES_PER_SECOND, engine_per_run, Lane::Download),
             (Place::Pageable, false) => (35e9, 256.0, Lane::Read),
             (Place::Pageable, true) => (25e9, 256.0, Lane::Write),
-            (Place::File, false) => (35e9, 4096.0, Lane::Read),
-            (Place::File, true) => (3e9, 8192.0, Lane::Write),
+            // A file may not be cached, and then each run is a request to the disk.
+            (Place::File, false) => (35e9, 98_304.0, Lane::Read),
+            (Place::File, true) => (3e9, 32_768.0, Lane::Write),
         };
         Transfer { bytes_per_second, bytes_per_run, slowest_lane }
     }

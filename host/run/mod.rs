@@ -17,6 +17,7 @@ use crate::device::{Device, Stream, Streams};
 use crate::plan::{After, Lane, PerLane, Plan, Step, Waits};
 use staging::Staging;
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 const STREAMS: [(Lane, Stream); 3] =
@@ -95,11 +96,7 @@ impl Runner<'_, '_, '_> {
         let is_staging = [Lane::Read, Lane::Write].iter().any(|&lane| !self.lanes[lane].in_flight.is_empty());
         self.staging.collect(if !is_staging && self.news.elapsed() < SPIN { Duration::ZERO } else { NAP })?;
         for lane in Lane::ALL {
-            let ended = match STREAMS.iter().find(|(own, _)| *own == lane) {
-                Some(&(_, stream)) => self.streams.retire(stream)?,
-                None => self.staging.retire(lane),
-            };
-            if let Some(seconds) = ended {
+            while let Some(seconds) = self.retire(lane)? {
                 let step = self.lanes[lane].in_flight.pop_front().expect("only an issued step ends");
                 self.lanes[lane].retired += 1;
                 self.timeline.record(&step, seconds);
@@ -107,6 +104,13 @@ impl Runner<'_, '_, '_> {
             }
         }
         Ok(())
+    }
+
+    fn retire(&mut self, lane: Lane) -> Result<Option<Range<f64>>> {
+        match STREAMS.iter().find(|(own, _)| *own == lane) {
+            Some(&(_, stream)) => self.streams.retire(stream),
+            None => Ok(self.staging.retire(lane)),
+        }
     }
 
     fn issue(&mut self, lane: Lane) -> Result<()> {

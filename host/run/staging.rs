@@ -18,6 +18,9 @@ const MOST_THREADS: usize = 16;
 /// A step is cut into pieces of this size, so that several threads share it.
 const PIECE_BYTES: usize = 512 << 10;
 
+/// Waking a thread takes longer than copying this much memory.
+const MOST_BYTES_IN_PLACE: usize = 128 << 10;
+
 /// Writes to one file share locks in the system, so more threads than this only get in each other's way.
 const FILE_WRITERS: usize = 2;
 
@@ -88,6 +91,7 @@ impl<'scope> Staging<'_, 'scope> {
         };
         let (lane, matrix) = (step.lane(), self.addresses.operands[operand]);
         let piece_bytes = if lane == Lane::Write && is_file(&matrix) { slot.bytes() } else { PIECE_BYTES };
+        let is_quick = !is_file(&matrix) && slot.bytes() <= MOST_BYTES_IN_PLACE;
         // The ring stays in the cache only while one copy from memory is all that passes through there.
         let is_alone = self.lanes[Lane::Write].steps.is_empty() && !is_file(&matrix);
         let (stores, mut pieces) = (if is_alone { Stores::Cached } else { Stores::NonTemporal }, 0);
@@ -95,7 +99,7 @@ impl<'scope> Staging<'_, 'scope> {
             let (cells, buffer) = (matrix.part(part.place(piece)), slot.part(piece));
             let start = self.addresses.pinned(buffer).on_host;
             // SAFETY: a piece of a dense slot is contiguous, no two pieces overlap, and the caller promises the rest.
-            self.spawn(lane, move || unsafe {
+            self.spawn(lane, is_quick, move || unsafe {
                 match lane {
                     Lane::Read => cells.read_into(slice::from_raw_parts_mut(start as *mut u8, buffer.bytes()), stores),
                     _ => cells.write_from(slice::from_raw_parts(start as *const u8, buffer.bytes())),
@@ -106,12 +110,12 @@ impl<'scope> Staging<'_, 'scope> {
         self.lanes[lane].steps.push_back((pieces, f64::INFINITY..0.0));
     }
 
-    /// Starts a piece of the step that is being submitted.
-    fn spawn(&self, lane: Lane, copy: impl FnOnce() -> Result<()> + Send + 'scope) {
+    /// Starts a piece of the step that is being submitted, or does a quick one on this thread.
+    fn spawn(&self, lane: Lane, is_quick: bool, copy: impl FnOnce() -> Result<()> + Send + 'scope) {
         let step = self.lanes[lane].retired + self.lanes[lane].steps.len();
         let (sender, abandoned, origin) = (self.sender.clone(), self.abandoned, self.origin);
         let threads = if lane == Lane::Read { self.readers } else { self.writers };
-        threads.spawn_fifo(move |_| {
+        let work = move || {
             if !abandoned.load(Relaxed) {
                 let start = origin.elapsed().as_secs_f64();
                 let outcome = panic::catch_unwind(AssertUnwindSafe(copy))
@@ -119,7 +123,8 @@ impl<'scope> Staging<'_, 'scope> {
                 // Nobody listens any more if the run has failed.
                 sender.send(PieceEnded { lane, step, seconds: start..origin.elapsed().as_secs_f64(), outcome }).ok();
             }
-        });
+        };
+        if is_quick { work() } else { threads.spawn_fifo(|_| work()) }
     }
 
     /// Takes note of the pieces that have ended, after waiting up to `patience` for the first.

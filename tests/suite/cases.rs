@@ -7,7 +7,9 @@ use proptest::test_runner::{Config, RngSeed};
 use std::fs;
 use tempfile::TempDir;
 use tiled::internals::Overrides;
-use tiled::{Element, Engine, MatrixFile, OutputFile, PinnedMatrix, Report, ResidentMatrix, Route, View, ViewMut};
+use tiled::{
+    Element, Engine, MatrixFile, OutputFile, PinnedMatrix, Precision, Report, ResidentMatrix, Route, View, ViewMut,
+};
 
 pub fn seeded(cases: u32) -> Config {
     Config {
@@ -56,10 +58,14 @@ prop_compose! {
 
 impl Settings {
     pub fn open(&self) -> Engine {
+        self.open_with(Precision::Full)
+    }
+
+    pub fn open_with(&self, precision: Precision) -> Engine {
         let (tile_memory, longest_pitch) = (Some(self.tile_memory), self.short_pitch.then_some(64));
         let overrides = Overrides { tile_memory, longest_pitch, seed: self.seed, ptx: None };
         let builder = Engine::builder().pinned_memory(self.pinned_memory).route(self.route).verify(true);
-        builder.overrides(overrides).open().unwrap()
+        builder.precision(precision).overrides(overrides).open().unwrap()
     }
 
     pub fn assert_kept(&self, engine: &Engine, report: &Report) {

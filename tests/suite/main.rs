@@ -18,4 +18,5 @@ mod own_kernel;
 mod probe;
 mod random;
 mod reduce;
+mod tensor;
 mod transpose;

@@ -84,7 +84,7 @@ fn check_exactly<T: Real>(engine: &Engine, sizes @ [m, k, n]: [usize; 3], kernel
     let cells = factors::<f64>(sizes)
         .map(|cells| cells.into_iter().map(|x| T::from_f64((x * 9.0).round())).collect::<Vec<T>>());
     let (c, report) = multiply(engine, &cells, sizes);
-    assert!(report.timeline.iter().any(|span| span.name == kernel), "{kernel} did not run: {}", report.plan);
+    assert!(report.timeline.iter().any(|span| span.name.starts_with(kernel)), "{kernel} did not run: {}", report.plan);
     // Every row of C times a vector, against A times (B times it): far quicker than the product itself.
     let weights: Vec<f64> = noise(n, 3).iter().map(|x| (x * 1000.0).round() + 2000.0).collect();
     let times = |matrix: &[T], vector: &[f64]| -> Vec<f64> {
@@ -109,8 +109,8 @@ fn every_kernel_is_exact_on_small_integers() {
         let fits = |kibibytes: usize| properties.shared_bytes_per_block >= kibibytes << 10;
         let double = match properties.arch {
             Arch::Sm75 => "product_pipelined_f64_2_8",
-            _ if fits(198) => "product_tensor_cores_32",
-            _ => "product_tensor_cores_16",
+            _ if fits(193) => "tensor_warps_f64_6",
+            _ => "tensor_warps_f64_3",
         };
         check_exactly::<f64>(&engine, large, double);
         check_exactly::<f32>(
@@ -179,7 +179,9 @@ fn on_a_gpu_a_product_with_many_large_blocks_is_exact() {
     if engine().is_emulated() {
         return say_skipped("a product with many large blocks");
     }
-    let engine = Engine::builder().device(DeviceChoice::Cuda(0)).device_memory(48 << 20).trace(true).open().unwrap();
-    check_exactly::<f32>(&engine, [3001, 4099, 3333], "transpose_swizzled_u32_4_128");
-    check_exactly::<f64>(&engine, [3001, 4099, 3333], "transpose_swizzled_u64_2_64");
+    for budget in [24 << 20, 64 << 20] {
+        let engine = Engine::builder().device(DeviceChoice::Cuda(0)).device_memory(budget).trace(true).open().unwrap();
+        check_exactly::<f32>(&engine, [4001, 4099, 4333], "download");
+        check_exactly::<f64>(&engine, [4001, 4099, 4333], "download");
+    }
 }

@@ -1,6 +1,7 @@
 //! A GPU, through cust.
 
 mod driver;
+mod handles;
 mod instruments;
 mod modules;
 mod stream;
@@ -11,6 +12,7 @@ use crate::{Error, ErrorKind, Result, error::size};
 use cust::context::{Context, CurrentContext};
 use cust::sys::{self, CUdevice_attribute as Attribute};
 use driver::Checked;
+use handles::Handles;
 use modules::Modules;
 use simt::launch::{Arch, Kernel};
 use std::collections::BTreeMap;
@@ -67,6 +69,7 @@ fn attribute(device: cust::device::Device, which: Attribute) -> Result<usize> {
 struct Cuda {
     device: cust::device::Device,
     modules: Modules,
+    handles: Handles,
     context: Context,
     properties: Properties,
 }
@@ -97,7 +100,7 @@ impl Cuda {
             f64_slowdown: attribute(Attribute::CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO)? as f64,
             longest_pitch: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_PITCH)?,
         };
-        Ok(Self { device, modules, context, properties })
+        Ok(Self { device, modules, handles: Handles::default(), context, properties })
     }
 
     /// A context is current on one thread only, and any thread may call.
@@ -170,12 +173,12 @@ impl Device for Cuda {
 
     fn streams(&self) -> Result<Box<dyn Streams + '_>> {
         self.make_current()?;
-        Ok(Box::new(streams::CudaStreams::new(&self.modules)?))
+        Ok(Box::new(streams::CudaStreams::new(self)?))
     }
 
     fn raw_stream(&self) -> Result<Box<dyn RawStream + '_>> {
         self.make_current()?;
-        Ok(Box::new(stream::CudaStream::new(&self.modules)?))
+        Ok(Box::new(stream::CudaStream::new(self)?))
     }
 
     fn driver(&self) -> Option<&dyn Driver> {

@@ -1,6 +1,6 @@
 //! One CUDA stream: copies and launches.
 
-use super::{driver::Checked, modules::Modules};
+use super::{Cuda, driver::Checked};
 use crate::Result;
 use crate::device::{RawCopy, RawStream, Side, arguments};
 use cust::sys::{self, CUmemorytype, CUstream};
@@ -10,16 +10,13 @@ use std::ptr::null_mut;
 /// Not cust's own type, which cannot be non-blocking. The raw handle also keeps this on the thread where the context is
 /// current.
 pub struct CudaStream<'a> {
-    modules: &'a Modules,
+    gpu: &'a Cuda,
     pub handle: CUstream,
 }
 
 impl<'a> CudaStream<'a> {
-    pub fn new(modules: &'a Modules) -> Result<Self> {
-        let (mut handle, flags) = (null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32);
-        // SAFETY: the driver writes one handle.
-        unsafe { sys::cuStreamCreate(&mut handle, flags) }.or_cannot("create a stream")?;
-        Ok(Self { modules, handle })
+    pub(super) fn new(gpu: &'a Cuda) -> Result<Self> {
+        Ok(Self { gpu, handle: gpu.handles.stream()? })
     }
 }
 
@@ -39,7 +36,7 @@ impl RawStream for CudaStream<'_> {
     }
 
     unsafe fn launch(&self, kernel: &'static Kernel, grid: [usize; 2], words: &[u64]) -> Result<()> {
-        let function = self.modules.function(kernel)?;
+        let function = self.gpu.modules.function(kernel)?;
         let mut pointers: Vec<_> = arguments(kernel, words).map(|(_, words)| words.as_ptr() as *mut _).collect();
         // The driver refuses a grid that is too large, so it must not wrap around to a small one.
         let [x, y, width, height, shared] = [grid[0], grid[1], kernel.block.0, kernel.block.1, kernel.shared_bytes]
@@ -60,8 +57,7 @@ impl Drop for CudaStream<'_> {
     fn drop(&mut self) {
         // An error here means that the context is lost, and then nothing is in flight either.
         self.finish().ok();
-        // SAFETY: the handle is ours, and is not used again.
-        unsafe { sys::cuStreamDestroy_v2(self.handle) };
+        self.gpu.handles.return_stream(self.handle);
     }
 }
 

@@ -2,18 +2,19 @@
 //!
 //! The second event of a pair is what other streams wait for, and what the host polls. Together they time the command.
 
-use super::{driver::Checked, modules::Modules, stream::CudaStream};
+use super::{Cuda, driver::Checked, stream::CudaStream};
 use crate::Result;
-use crate::device::{Command, RawStream, Stream, Streams};
+use crate::device::{Command, Stream, Streams};
 use cust::sys::{self, CUevent, CUresult, CUstream};
-use std::{collections::VecDeque, ops::Range, ptr::null_mut};
+use std::{collections::VecDeque, ops::Range, time::Instant};
 
 /// Not cust's own events, which a wait consumes.
 pub struct CudaStreams<'a> {
+    gpu: &'a Cuda,
     queues: Vec<Queue<'a>>,
-    origin: CUevent,
-    all_events: Vec<CUevent>,
-    spare_events: Vec<CUevent>,
+    made: Instant,
+    /// The first command's start, with its time on the host's clock.
+    origin: Option<(CUevent, f64)>,
 }
 
 struct Queue<'a> {
@@ -23,27 +24,14 @@ struct Queue<'a> {
 }
 
 impl<'a> CudaStreams<'a> {
-    pub fn new(modules: &'a Modules) -> Result<Self> {
-        let mut new = Self { queues: vec![], origin: null_mut(), all_events: vec![], spare_events: vec![] };
-        for _ in 0..3 {
-            new.queues.push(Queue { stream: CudaStream::new(modules)?, in_flight: VecDeque::new(), retired: 0 });
-        }
-        new.origin = new.record(new.queues[0].stream.handle)?;
-        new.queues[0].stream.finish()?;
-        Ok(new)
+    pub(super) fn new(gpu: &'a Cuda) -> Result<Self> {
+        let queue = |_| Ok(Queue { stream: CudaStream::new(gpu)?, in_flight: VecDeque::new(), retired: 0 });
+        Ok(Self { gpu, queues: (0..3).map(queue).collect::<Result<_>>()?, made: Instant::now(), origin: None })
     }
 
-    /// An event that happens when the stream has done all that it has been given so far.
-    fn record(&mut self, stream: CUstream) -> Result<CUevent> {
-        let mut event = self.spare_events.pop().unwrap_or(null_mut());
-        if event.is_null() {
-            // SAFETY: the driver writes one handle.
-            unsafe { sys::cuEventCreate(&mut event, 0) }.or_cannot("create an event")?;
-            self.all_events.push(event);
-        }
-        // SAFETY: both handles are ours. Waits that were queued on an earlier record of the event are not affected.
-        unsafe { sys::cuEventRecord(event, stream) }.or_cannot("record an event")?;
-        Ok(event)
+    fn return_events(&self, events: impl IntoIterator<Item = CUevent>) {
+        let origin = self.origin.map(|(event, _)| event);
+        self.gpu.handles.return_events(events.into_iter().filter(|&event| Some(event) != origin));
     }
 }
 
@@ -56,44 +44,56 @@ impl Streams for CudaStreams<'_> {
             // SAFETY: both handles are ours, and the event has been recorded.
             unsafe { sys::cuStreamWaitEvent(stream, end, 0) }.or_cannot("order two streams")?;
         }
-        let start = self.record(stream)?;
+        let [start, end] = [self.gpu.handles.event()?, self.gpu.handles.event()?];
+        self.queues[own].in_flight.push_back([start, end]);
+        self.origin.get_or_insert_with(|| (start, self.made.elapsed().as_secs_f64()));
+        record(start, stream)?;
         // SAFETY: the caller's promise is the same.
         unsafe { command.enqueue(&self.queues[own].stream) }?;
-        let end = self.record(stream)?;
-        self.queues[own].in_flight.push_back([start, end]);
-        Ok(())
+        record(end, stream)
     }
 
     fn retire(&mut self, stream: Stream) -> Result<Option<Range<f64>>> {
         let queue = &mut self.queues[stream as usize];
-        let Some(&[start, end]) = queue.in_flight.front() else { return Ok(None) };
+        let Some((&[start, end], (origin, offset))) = queue.in_flight.front().zip(self.origin) else { return Ok(None) };
         // SAFETY: the event is ours.
         match unsafe { sys::cuEventQuery(end) } {
             CUresult::CUDA_ERROR_NOT_READY => return Ok(None),
             outcome => outcome.or_cannot("finish the work on the GPU")?,
         }
         // The driver gives an f32, so the length is taken from the pair itself, where it is precise.
-        let (began, lasted) = (seconds_between(self.origin, start)?, seconds_between(start, end)?);
+        let Some(lasted) = seconds_between(start, end)? else { return Ok(None) };
+        let Some(began) = seconds_between(origin, start)? else { return Ok(None) };
         queue.in_flight.pop_front();
         queue.retired += 1;
-        self.spare_events.extend([start, end]);
+        self.return_events([start, end]);
+        let began = (offset + began).max(0.0);
         Ok(Some(began..began + lasted))
     }
 }
 
 impl Drop for CudaStreams<'_> {
     fn drop(&mut self) {
-        self.queues.clear();
-        for &event in &self.all_events {
-            // SAFETY: the handle is ours, and is not used again.
-            unsafe { sys::cuEventDestroy_v2(event) };
+        for Queue { stream, in_flight, .. } in std::mem::take(&mut self.queues) {
+            drop(stream);
+            self.return_events(in_flight.into_iter().flatten());
         }
+        self.gpu.handles.return_events(self.origin.map(|(event, _)| event));
     }
 }
 
-fn seconds_between(start: CUevent, end: CUevent) -> Result<f64> {
+/// The event happens when the stream has done all that it has been given so far.
+fn record(event: CUevent, stream: CUstream) -> Result<()> {
+    // SAFETY: both handles are ours. Waits that were queued on an earlier record of the event are not affected.
+    unsafe { sys::cuEventRecord(event, stream) }.or_cannot("record an event")
+}
+
+/// `None` until both have happened.
+fn seconds_between(start: CUevent, end: CUevent) -> Result<Option<f64>> {
     let mut milliseconds = 0.0;
     // SAFETY: both events are ours, and the driver writes one number.
-    unsafe { sys::cuEventElapsedTime(&mut milliseconds, start, end) }.or_cannot("time the work on the GPU")?;
-    Ok(f64::from(milliseconds) / 1e3)
+    match unsafe { sys::cuEventElapsedTime(&mut milliseconds, start, end) } {
+        CUresult::CUDA_ERROR_NOT_READY => Ok(None),
+        outcome => outcome.or_cannot("time the work on the GPU").map(|()| Some(f64::from(milliseconds) / 1e3)),
+    }
 }

@@ -85,8 +85,10 @@ mod tests {
     #[test]
     fn what_a_driver_refuses_is_refused() {
         let emulator = Arc::new(Emulator::new(Arch::Sm75, 0));
-        let (pinned, memory) =
-            (PinnedMemory::new(&(emulator.clone() as _), 4096).unwrap(), DeviceMemory::new(&*emulator, 1024).unwrap());
+        let (pinned, memory) = (
+            PinnedMemory::new(&(emulator.clone() as _), 4096).unwrap(),
+            DeviceMemory::new(&(emulator.clone() as _), 1024).unwrap(),
+        );
         let verdict =
             |command| check_command(&emulator, &command).err().map_or("fine".into(), |error| error.to_string());
         let copy = |rows, row_bytes, pitch| {

@@ -133,6 +133,7 @@ impl Gram {
         let upper = || {
             machine
                 .find_kernel(&upper::UPPER_TENSOR_CORES, width)
+                .filter(|_| machine.has_f64_tensor_cores())
                 .unwrap_or_else(|| machine.kernel(&upper::UPPER_PIPELINED, width))
         };
         match self.edge {

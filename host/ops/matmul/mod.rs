@@ -4,7 +4,7 @@
 //!             B: panels of depth x cols
 //!                   +----+
 //!                   |====|        1. a panel lands in a slot, as it is stored
-//!                   |    |        2. a kernel packs it: depth down the rows, rows aligned
+//!                   |    |        2. a kernel packs it, as the product kernel wants it
 //!    +--+------+    +----+        3. the product kernel adds to the block
 //!  A |||       |    |####| C      4. after the last panel the block goes home, while the next is computed
 //!    +--+------+    +----+
@@ -13,7 +13,9 @@
 //! A packed panel that will be needed again is kept, if there is room. Index 0 is always A's side, and 1 is B's.
 
 mod blocking;
+mod cost;
 pub(super) mod kernel;
+mod lines;
 mod schedule;
 mod search;
 mod verify;
@@ -25,10 +27,13 @@ use super::feed::Feed;
 use super::operands::Port;
 use super::tiling::{EMULATED_SECONDS_PER_STEP, cells_covered};
 use super::transpose;
-use crate::plan::{Emit, Machine, Operand, Outline, Plan, Ring};
-use crate::{Error, ErrorKind, Result, View};
-use blocking::{Blocking, Problem};
+use crate::plan::{Emit, Machine, Operand, Outline, Place, Plan, Ring};
+use crate::{DType, Error, ErrorKind, Result, View};
+use blocking::{Blocking, Packers, Problem};
 use kernels::numbers::{blend::BLEND, convert::CONVERT};
+
+/// Pinned memory goes through the ring only if that is expected to save more than this: it takes the host's cores.
+const SECONDS_FOR_GATHERING: f64 = 0.05;
 
 /// The shape of `a · b`, if there is such a product.
 pub fn product_shape(a: View, b: View) -> Result<(usize, usize)> {
@@ -58,19 +63,43 @@ impl Matmul {
         output: Port,
         blend: Option<Blend>,
     ) -> Result<Self> {
-        let ring = Ring::for_operands(machine, operands)?;
-        let problem = Problem::new(machine, operands, factors, output, blend);
-        Ok(Self { blocking: search::cheapest(&problem)?, problem, ring })
+        let plan = |operands: &[Operand]| -> Result<Self> {
+            let (ring, problem) =
+                (Ring::for_operands(machine, operands)?, Problem::new(machine, operands, factors, output, blend));
+            Ok(Self { blocking: search::cheapest(&problem)?, problem, ring })
+        };
+        let mut best = plan(operands)?;
+        // A shallow panel of a factor that is stored along the depth has short rows, on which the copy engines are slow.
+        // The host's threads can gather those into the ring, while the link carries the other factor.
+        for port in factors.map(|factor| factor.cells) {
+            let is_candidate = port.turned && operands[port.operand].place == Place::Pinned && machine.chooses_routes;
+            if is_candidate && best.seconds() > SECONDS_FOR_GATHERING {
+                let mut staged = best.problem.operands.clone();
+                staged[port.operand].place = Place::Pageable;
+                let cheaper = plan(&staged).ok().filter(|it| it.seconds() + SECONDS_FOR_GATHERING < best.seconds());
+                best = cheaper.unwrap_or(best);
+            }
+        }
+        Ok(best)
     }
 
-    /// The most roundings that any one term goes through on its way into the result.
-    pub fn roundings(&self) -> usize {
-        let Blocking { depth, slices, .. } = self.blocking;
-        depth.div_ceil(slices)
-            + self.blocking.panels(&self.problem)
-            + schedule::FIRST_PANEL_PARTS
-            + slices
-            + self.problem.factors.iter().map(Feed::roundings).sum::<usize>()
+    fn seconds(&self) -> f64 {
+        if self.problem.is_empty() { 0.0 } else { cost::estimate(&self.problem, &self.blocking).cost }
+    }
+
+    /// The most roundings that any one term goes through on its way into the result, and the type that they are of.
+    pub fn roundings(&self) -> (usize, DType) {
+        let Self { problem, blocking: blocking @ Blocking { depth, slices, kernel, .. }, .. } = self;
+        let of_factor = |side: usize| {
+            let factor = problem.factors[side];
+            let dtype = blocking.packers(problem, side).plain.unwrap_or(factor.cells.dtype);
+            let narrowing =
+                usize::from(DType::arithmetic([factor.cells.dtype, problem.arithmetic]) != problem.arithmetic);
+            factor.roundings() + narrowing + kernel.lines.map_or(0, |lines| lines.roundings(dtype))
+        };
+        let of_sums =
+            kernel.roundings(*depth, *slices) + blocking.panels(problem) + schedule::FIRST_PANEL_PARTS + slices;
+        (of_sums + of_factor(0) + of_factor(1), problem.arithmetic)
     }
 }
 
@@ -92,8 +121,11 @@ impl Plan for Matmul {
 
         let old_result = problem.blend.and_then(|blend| blend.old).map_or(0, |_| problem.result().link_bytes());
 
-        let movers = [0, 1].map(|side| problem.factors[side].packer(&problem.machine, problem.arithmetic));
-        let mut kernels = [&movers[..], &[blocking.kernel.kernel]].concat();
+        let packers = [0, 1].map(|side| {
+            let Packers { plain, lines } = blocking.packers(problem, side);
+            [plain.map(|dtype| problem.factors[side].packer(&problem.machine, dtype)), lines]
+        });
+        let mut kernels: Vec<_> = packers.into_iter().flatten().flatten().chain([blocking.kernel.kernel]).collect();
         kernels.extend((blocking.slices > 1).then(|| problem.summer()));
         kernels.extend(problem.is_finished_apart().then_some(if problem.blend.is_some() {
             &BLEND[0]
@@ -104,7 +136,9 @@ impl Plan for Matmul {
 
         let cells_packed = [0, 1].map(|side| {
             let loads = blocking.counts(problem)[side] as f64 * blocking.uploads(problem, side) as f64 * panels as f64;
-            loads * cells_covered(movers[side], (blocking.depth, blocking.edge[side]))
+            let cells = |packer| cells_covered(packer, (blocking.depth, blocking.edge[side]));
+            let in_lines = blocking.kernel.lines.map_or(0, |_| blocking.packed_bytes(side) / problem.width());
+            loads * (packers[side][0].map_or(0.0, cells) + in_lines as f64)
         });
         let per_tile = blocking.kernel.emulated_seconds(blocking.edge, blocking.depth, blocking.slices);
         Outline {
@@ -115,7 +149,7 @@ impl Plan for Matmul {
             bytes_uploaded: uploads.into_iter().fold(old_result, usize::saturating_add),
             bytes_downloaded: problem.result().link_bytes(),
             kernels,
-            bottleneck: search::estimate(problem, blocking).busy.busiest(),
+            bottleneck: cost::estimate(problem, blocking).busy.busiest(),
             emulator_seconds: tiles as f64 * (per_tile + 7.0 * EMULATED_SECONDS_PER_STEP)
                 + (cells_packed[0] + cells_packed[1]) * transpose::EMULATED_SECONDS_PER_CELL,
         }

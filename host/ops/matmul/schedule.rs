@@ -1,6 +1,6 @@
 //! The steps of a product, in program order.
 
-use super::blocking::{Blend, Blocking, Memory, Problem};
+use super::blocking::{Blend, Blocking, Memory, Packers, Problem};
 use crate::Result;
 use crate::matrix::Rect;
 use crate::ops::{feed::convert, operands::Typed};
@@ -11,8 +11,12 @@ use std::ops::Range;
 /// Nothing hides the first panel's upload, so it comes in parts, and the first product starts after one of them.
 pub const FIRST_PANEL_PARTS: usize = 4;
 
-/// Nothing hides the last block's download, so its last panel is added strip by strip, and each leaves at once.
-const LAST_BLOCK_STRIPS: usize = 8;
+/// Where nothing else hides a block's download, its last panel is added strip by strip, and each strip leaves at once.
+/// If the next block takes its place, that one's first panel follows in the same strips.
+pub const STRIPS: usize = 8;
+
+/// A whole number of steps of any kernel.
+const PART_ALIGNMENT: usize = 64;
 
 pub fn steps(problem: &Problem, blocking: &Blocking, ring: Ring, emit: Emit) -> Result<()> {
     if problem.is_empty() {
@@ -62,20 +66,26 @@ impl Schedule<'_> {
             .then(|| Tile::dense(OnDevice, self.memory.finished.rotate(), place.shape(), problem.output.dtype.size()));
         let block = Block { sums: block, finished, place };
         let panels = blocking.panels(problem);
-        let in_strips = blocking.slices == 1 && panels > 1 && index.map(|i| i + 1) == blocking.counts(problem);
+        let (is_first, is_last) = (index == [0, 0], index.map(|i| i + 1) == blocking.counts(problem));
+        let (has_strips, waits) = (blocking.has_strips(problem), blocking.waits_for_downloads(problem));
 
         for panel in 0..panels {
             let depth = nth_part(problem.depth, blocking.depth, panel).len();
-            let is_first = index == [0, 0] && panel == 0 && panels > 1;
-            let part_depth =
-                if is_first { depth.div_ceil(FIRST_PANEL_PARTS).next_multiple_of(32) } else { depth.max(1) };
+            let parts = if is_first && panel == 0 && panels > 1 { FIRST_PANEL_PARTS } else { 1 };
+            let part_depth = depth.div_ceil(parts).max(1).next_multiple_of(PART_ALIGNMENT);
             for part in 0..depth.div_ceil(part_depth).max(1) {
                 let depths = nth_part(depth, part_depth, part);
-                let (a, b) = (self.packed(0, index, panel, &depths)?, self.packed(1, index, panel, &depths)?);
-                if in_strips && panel == panels - 1 {
-                    return self.finish_in_strips([a, b], block);
+                let factors = [self.packed(0, index, panel, &depths)?, self.packed(1, index, panel, &depths)?];
+                if has_strips && panel == panels - 1 && (is_last || waits) {
+                    return self.strips(block).try_for_each(|strip| {
+                        self.multiply(factors, sums, strip, true)?;
+                        self.send_home(block, strip)
+                    });
+                } else if has_strips && panel == 0 && waits && !is_first {
+                    self.strips(block).try_for_each(|strip| self.multiply(factors, sums, strip, false))?;
+                } else {
+                    self.multiply(factors, sums, Rect::whole(place.shape()), panel + part > 0)?;
                 }
-                self.multiply([a, b], sums, panel + part > 0)?;
             }
         }
         if blocking.slices > 1 {
@@ -84,13 +94,9 @@ impl Schedule<'_> {
         self.send_home(block, Rect::whole(place.shape()))
     }
 
-    fn finish_in_strips(&mut self, [a, b]: [Tile<OnDevice>; 2], block: Block) -> Result<()> {
-        let rows = block.place.rows.div_ceil(LAST_BLOCK_STRIPS).next_multiple_of(self.blocking.kernel.kernel.tile.0);
-        block.place.tiles((rows, block.place.cols)).try_for_each(|strip| {
-            let of_a = a.part(Rect { top: 0, left: strip.top, rows: a.rows, cols: strip.rows });
-            self.multiply([of_a, b], block.sums.part(strip), true)?;
-            self.send_home(block, strip)
-        })
+    fn strips(&self, block: Block) -> impl Iterator<Item = Rect> + use<> {
+        let rows = block.place.rows.div_ceil(STRIPS).next_multiple_of(self.blocking.kernel.kernel.tile.0);
+        block.place.tiles((rows, block.place.cols))
     }
 
     fn send_home(&mut self, block: Block, part: Rect) -> Result<()> {
@@ -107,14 +113,17 @@ impl Schedule<'_> {
         self.link.store(stored, output.operand, block.place.place(part))
     }
 
-    fn multiply(&mut self, [a, b]: [Tile<OnDevice>; 2], sums: Tile<OnDevice>, accumulate: bool) -> Result<()> {
+    /// Makes or adds to a strip of a block. With slices, the strip is the whole block, and `sums` holds it for each.
+    fn multiply(&mut self, [a, b]: [Tile<OnDevice>; 2], sums: Tile<OnDevice>, strip: Rect, adds: bool) -> Result<()> {
+        let Blocking { kernel, slices, .. } = *self.blocking;
+        let of_a = kernel.packed(0, Rect { top: 0, left: strip.top, rows: 0, cols: strip.rows });
         let arguments = vec![
-            Argument::Reads(a.reachable()),
+            Argument::Reads(a.part(Rect { rows: a.rows, ..of_a }).reachable()),
             Argument::Reads(b.reachable()),
-            Argument::Writes(sums.reachable()),
-            Argument::Number(accumulate.into()),
+            Argument::Writes(sums.part(Rect { rows: slices * strip.rows, ..strip }).reachable()),
+            Argument::Number(adds.into()),
         ];
-        self.link.emit(Step::launch(self.blocking.kernel.kernel, (a.cols, b.cols), self.blocking.slices, arguments))
+        self.link.emit(Step::launch(kernel.kernel, strip.shape(), slices, arguments))
     }
 
     /// These rows of a packed panel, fetched and packed now unless they were kept from an earlier block.
@@ -128,25 +137,43 @@ impl Schedule<'_> {
         let Self { problem, blocking, .. } = *self;
         let cols = nth_part(problem.length[side], blocking.edge[side], index[side]);
         let offset = self.memory.packed[side].nth(blocking.packed_slot(problem, side, index[side], panel));
-        let slot = Tile::dense(OnDevice, offset, (blocking.depth, blocking.pitch(problem, side)), problem.width());
+        let (shape, width) = blocking.kernel.slot(side, (blocking.depth, blocking.edge[side]));
         let rows = Rect { top: depths.start, left: 0, rows: depths.len(), cols: cols.len() };
-        if blocking.kept[side] && index[1 - side] > 0 {
-            return Ok(slot.part(rows));
+        let packed = Tile::dense(OnDevice, offset, shape, width).part(blocking.kernel.packed(side, rows));
+        if !blocking.kept[side] || index[1 - side] == 0 {
+            self.pack(side, Rect { top: panel * blocking.depth + rows.top, left: cols.start, ..rows }, packed)?;
         }
+        Ok(packed)
+    }
 
-        let (factor, part) =
-            (problem.factors[side], Rect { top: panel * blocking.depth + rows.top, left: cols.start, ..rows });
-        let (port, stored) = (factor.cells, factor.cells.stored(part));
-        let most_cells =
-            if problem.machine.zero_copy { self.ring.most_cells(&problem.operands, port.operand) } else { usize::MAX };
-        for piece in stored.pieces(most_cells) {
-            let from = self.link.fetch(port.operand, stored.place(piece), &mut self.memory.landing[side])?;
+    fn pack(&mut self, side: usize, part: Rect, packed: Tile<OnDevice>) -> Result<()> {
+        let (Packers { plain, lines }, port) =
+            (self.blocking.packers(self.problem, side), self.problem.factors[side].cells);
+        let source = match plain {
+            Some(dtype) => {
+                let scratch = Tile::dense(OnDevice, self.memory.scratch.nth(0), part.shape(), dtype.size());
+                let target = Typed::new(if lines.is_some() { scratch } else { packed }, dtype);
+                self.pack_plainly(side, part, target).map(|()| target)?
+            }
+            None => port.typed(self.link.fetch(port.operand, port.stored(part), &mut self.memory.landing[side])?),
+        };
+        lines.map_or(Ok(()), |packer| {
+            let turned = Argument::Number(source.turned.into());
+            let arguments = vec![Argument::Reads(source.tile), turned, Argument::Writes(packed.reachable())];
+            self.link.emit(Step::launch(packer, packed.shape(), 1, arguments))
+        })
+    }
+
+    fn pack_plainly(&mut self, side: usize, part: Rect, target: Typed) -> Result<()> {
+        let Problem { machine, operands, factors, .. } = self.problem;
+        let (factor, port) = (factors[side], factors[side].cells);
+        let most_cells = if machine.zero_copy { self.ring.most_cells(operands, port.operand) } else { usize::MAX };
+        port.stored(part).pieces(most_cells).try_for_each(|piece| {
+            let from = self.link.fetch(port.operand, port.stored(part).place(piece), &mut self.memory.landing[side])?;
             let piece = piece.transposed_if(port.turned);
-            let to = Typed::new(slot.part(rows).part(piece), problem.arithmetic);
             let vectors = factor.vectors_for(self.memory.vectors[side], part.place(piece));
-            self.link.emit(factor.pack(&problem.machine, from, vectors, to))?;
-        }
-        Ok(slot.part(rows))
+            self.link.emit(factor.pack(machine, from, vectors, Typed { tile: target.tile.part(piece), ..target }))
+        })
     }
 }
 

@@ -1,7 +1,7 @@
 //! Recomputes entries of a product on the CPU.
 
 use crate::matrix::Rect;
-use crate::ops::sample::{Precision, Sum, check_patches, column_pieces, input_values, patches, values};
+use crate::ops::sample::{FloatLimits, Sum, check_patches, column_pieces, input_values, patches, values};
 use crate::{DType, Input, Result, Verification, View};
 
 /// What `C = αAB + βC` needs to be checked: the factors, and the sampled entries of C as they were.
@@ -36,7 +36,8 @@ pub fn verify(
     output: View,
     (roundings, arithmetic): (usize, DType),
 ) -> Result<Verification> {
-    let (sums, stored, depth) = (Precision::of(arithmetic), Precision::of(output.dtype()), factors[0].cells.shape().0);
+    let (sums, stored, depth) =
+        (FloatLimits::of(arithmetic), FloatLimits::of(output.dtype()), factors[0].cells.shape().0);
     let narrowing = if output.dtype() == arithmetic { 0.0 } else { stored.rounding };
     let roundings = roundings + before.map_or(0, |_| 4);
     let bound = ((roundings + 2) as f64 * sums.rounding + narrowing).exp_m1();
@@ -100,8 +101,8 @@ impl<'a> Columns<'a> {
 
     /// The device centres each panel on its own means, so its terms are others than these. The product of two columns'
     /// norms bounds both, once it allows for the means' own rounding in f64.
-    fn norms(&self, sums: Precision) -> Result<Vec<f64>> {
-        let (squares, share) = (self.dots(self)?, Precision::of(DType::F64).rounding / sums.rounding);
+    fn norms(&self, sums: FloatLimits) -> Result<Vec<f64>> {
+        let (squares, share) = (self.dots(self)?, FloatLimits::of(DType::F64).rounding / sums.rounding);
         let norm = |(i, mean): (usize, &f64)| {
             squares[i * self.part.cols + i].total().sqrt() + share * mean.abs() * (self.part.rows as f64).sqrt()
         };

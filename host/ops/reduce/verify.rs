@@ -2,7 +2,7 @@
 
 use super::Statistic;
 use crate::matrix::Rect;
-use crate::ops::sample::{Precision, Sum, check_patches, integers, values};
+use crate::ops::sample::{FloatLimits, Sum, check_patches, integers, values};
 use crate::{Result, Verification, View};
 
 const CELLS_PER_READ: usize = 1 << 17;
@@ -13,7 +13,7 @@ const SUMMING_ERROR: f64 = 1e-11;
 /// `input` is given as the columns to reduce, and each output as a row.
 pub fn verify(input: View, is_whole: bool, statistics: &[Statistic], outputs: &[View]) -> Result<Verification> {
     let floats = outputs.iter().map(View::dtype).filter(|dtype| dtype.is_float());
-    let bound = floats.map(|dtype| Precision::of(dtype).rounding + SUMMING_ERROR).fold(0.0, f64::max);
+    let bound = floats.map(|dtype| FloatLimits::of(dtype).rounding + SUMMING_ERROR).fold(0.0, f64::max);
     // Each statistic is a row of what is sampled.
     check_patches((outputs.len(), outputs[0].shape().1), bound, |patch| {
         let columns = if is_whole { input } else { input.slice(.., patch.left..patch.left + patch.cols) };
@@ -100,6 +100,6 @@ impl Reference {
             Statistic::Max => own(greatest),
             Statistic::Norm => own(self.squares.total().sqrt()),
         };
-        Ok(Precision::of(found.dtype()).error(values(found)?[0], expected, magnitude))
+        Ok(FloatLimits::of(found.dtype()).error(values(found)?[0], expected, magnitude))
     }
 }

@@ -1,0 +1,177 @@
+//! The products on the tensor cores: rounded factors, and f32 in three parts.
+
+use crate::cases::{Layout, Settings, engine, layout, length, seeded, settings};
+use crate::fixtures::{Sandbox, load, noise, save};
+use half::{bf16, f16};
+use ndarray::{Array2, array};
+use proptest::prelude::*;
+use simt::launch::Arch;
+use tiled::internals::Overrides;
+use tiled::{Element, Engine, Input, Precision, Report, View};
+
+/// On a GPU, the PTX in use. On the emulator, each that has tensor cores.
+fn engines(precision: Precision) -> Vec<Engine> {
+    let archs = if engine().is_emulated() { vec![Some(Arch::Sm80), Some(Arch::Sm90a)] } else { vec![None] };
+    let builder = Engine::builder().precision(precision).trace(true).verify(true);
+    let open = |ptx| builder.clone().overrides(Overrides { ptx, ..Default::default() }).open().unwrap();
+    archs.into_iter().map(open).filter(|engine| engine.device().properties().arch >= Arch::Sm80).collect()
+}
+
+/// Large enough that the planner wants the tensor cores, and ragged.
+fn edge() -> usize {
+    if engine().is_emulated() { 251 } else { 1403 }
+}
+
+fn matrix(rows: usize, cols: usize, seed: u64, cell: impl Fn(f64) -> f64) -> Array2<f32> {
+    Array2::from_shape_vec((rows, cols), noise(rows * cols, seed)).unwrap().mapv(|x| cell(x) as f32)
+}
+
+fn wide<T: Copy + Into<f64>>(matrix: &Array2<T>) -> Array2<f64> {
+    matrix.mapv(Into::into)
+}
+
+#[track_caller]
+fn assert_ran(engine: &Engine, report: &Report, family: &str) {
+    let form = if engine.device().properties().arch == Arch::Sm90a { "warpgroups" } else { "warps" };
+    let kernel = family.replace('*', form);
+    assert!(report.timeline.iter().any(|span| span.name.starts_with(&kernel)), "no {kernel} in {}", report.plan);
+}
+
+#[track_caller]
+fn product<T: Element>(engine: &Engine, a: &Array2<T>, b: &Array2<T>, family: &str) -> Array2<f32> {
+    let mut c = Array2::from_elem((a.nrows(), b.ncols()), -7.0);
+    assert_ran(engine, &engine.matmul(a.view(), b.view(), c.view_mut()).unwrap(), family);
+    c
+}
+
+#[test]
+fn every_kernel_is_exact_on_small_integers() {
+    let [a, b] = [(edge(), 531, 1), (531, edge() + 1, 2)].map(|(m, n, seed)| matrix(m, n, seed, |x| (9.0 * x).round()));
+    let exact = wide(&a).dot(&wide(&b));
+    for (precision, family) in
+        [(Precision::Full, "split_*"), (Precision::Tf32, "tensor_*_Tf32"), (Precision::Bf16, "tensor_*_Bf16")]
+    {
+        engines(precision).iter().for_each(|engine| assert_eq!(wide(&product(engine, &a, &b, family)), exact));
+    }
+    for engine in &engines(Precision::Full) {
+        assert_eq!(wide(&product(engine, &a.mapv(bf16::from_f32), &b.mapv(bf16::from_f32), "tensor_*_Bf16")), exact);
+        assert_eq!(wide(&product(engine, &a.mapv(f16::from_f32), &b.mapv(f16::from_f32), "tensor_*_F16")), exact);
+    }
+}
+
+#[test]
+fn split_factors_are_as_accurate_as_plain_arithmetic() {
+    let data: [fn(f64) -> f64; 3] = [|x| x, f64::abs, |x| 10f64.powf(30.0 * x) * (1e6 * x).sin().signum()];
+    for (number, cell) in data.into_iter().enumerate() {
+        let (a, b) = (matrix(edge(), 600, 1, cell), matrix(600, edge(), 2, data[number % 2]));
+        let first_rows = a.slice(ndarray::s![..64, ..]).to_owned();
+        let exact = wide(&first_rows).dot(&wide(&b));
+        let error =
+            |c: &Array2<f32>| exact.indexed_iter().map(|(at, x)| (x - f64::from(c[at])).powi(2)).sum::<f64>().sqrt();
+        let plain = Array2::from_shape_fn(exact.dim(), |(i, j)| {
+            a.row(i).iter().zip(b.column(j)).fold(0.0, |sum, (x, &y)| x.mul_add(y, sum))
+        });
+        for engine in &engines(Precision::Full) {
+            let ratio = error(&product(engine, &a, &b, "split_*")) / error(&plain);
+            assert!(ratio < 1.5, "data {number}: {ratio}");
+        }
+    }
+}
+
+#[test]
+fn the_identity_keeps_every_bit_of_split_factors() {
+    let n = edge().max(520);
+    let mut a = matrix(edge(), n, 1, |x| 10f64.powf(30.0 * x) * (1e6 * x).sin().signum());
+    // The first tile's rows cannot be split, and the others' can.
+    for (col, value) in [f32::MAX, f32::MIN_POSITIVE.next_up(), 1e-44, -1.2345678e-36].into_iter().enumerate() {
+        a[(col, 100 * col)] = value;
+    }
+    a[(200, 0)] = 2f32.next_down();
+    for engine in &engines(Precision::Full) {
+        assert!(product(engine, &a, &Array2::eye(n), "split_*") == a);
+    }
+}
+
+#[test]
+fn nan_infinities_and_overflow_land_where_ieee_puts_them() {
+    let (n, third) = (edge(), 1.0 / 3.0);
+    let (mut a, mut b) = (Array2::from_elem((n, 520), third), Array2::from_elem((520, n), third));
+    (a[(3, 519)], b[(7, 5)], a[(9, 7)], a[(10, 7)]) = (f32::NAN, f32::INFINITY, 0.0, -1.0);
+    // Both can be split, but their parts' products overflow, with either sign.
+    (a[(200, 40)], b[(40, 200)]) = (1.2345678e30, -3.456789e30);
+    let class = |x: f32| if x.is_finite() { "finite".into() } else { x.to_string() };
+    let expected = wide(&a).dot(&wide(&b)).mapv(|x| class(x as f32));
+    assert_eq!([(9, 5), (10, 5), (11, 5), (200, 200)].map(|at| &expected[at]), ["NaN", "-inf", "inf", "-inf"]);
+
+    for (precision, family) in
+        [(Precision::Full, "split_*"), (Precision::Tf32, "tensor_*"), (Precision::Bf16, "tensor_*")]
+    {
+        engines(precision).iter().for_each(|engine| assert!(product(engine, &a, &b, family).mapv(class) == expected));
+    }
+}
+
+#[test]
+fn factors_are_rounded_to_the_nearest_after_their_shift() {
+    // A tie that goes down to the even number, one that goes up to it, and a number just past a tie.
+    for (precision, step) in [(Precision::Bf16, 2f64.powi(-7)), (Precision::Tf32, 2f64.powi(-10))] {
+        let a = array![[0.5], [1.5], [0.51]].mapv(|steps| 101.0 + steps * step);
+        let shifted = Input::from(a.view()).subtract(View::new(&[100u8], 1, 1).unwrap());
+        for engine in &engines(precision) {
+            let mut c = Array2::<f64>::zeros((3, 2));
+            engine.matmul(shifted, array![[1.0, -2.0]].view(), c.view_mut()).unwrap();
+            assert_eq!(c, array![[0.0], [2.0], [1.0]].mapv(|steps| 1.0 + steps * step).dot(&array![[1.0, -2.0]]));
+        }
+    }
+}
+
+#[test]
+fn the_command_rounds_only_when_it_is_asked_to() {
+    let sandbox = Sandbox::new();
+    let given = 1.0 + 1.0 / 512.0 + 1.0 / 8192.0;
+    save(&sandbox.path("x.npy"), &[2, 2], &[given, 0.0, 0.0, 1.0f32]);
+    save(&sandbox.path("i.npy"), &[2, 2], &[1.0, 0.0, 0.0, 1.0f32]);
+    let rounds = engine().device().properties().arch >= Arch::Sm80;
+    for (precision, lost) in [("full", 0.0), ("tf32", 1.0 / 8192.0), ("bf16", 1.0 / 512.0 + 1.0 / 8192.0)] {
+        sandbox.run(&format!("matmul x.npy i.npy -o c.npy --verify --precision {precision}"));
+        let found = load::<f32>(&sandbox.path("c.npy")).1[0];
+        assert_eq!(given - found, if rounds { lost } else { 0.0 });
+    }
+}
+
+fn check<T: Element>(
+    [m, k, n]: [usize; 3],
+    layouts: [Layout; 3],
+    (settings, precision): (&Settings, Precision),
+    convert: fn(f32) -> T,
+) {
+    let (engine, a, b) =
+        (settings.open_with(precision), matrix(m, k, 1, |x| (9.0 * x).round()), matrix(k, n, 2, |x| (9.0 * x).round()));
+    let [left, right] =
+        [(0, &a), (1, &b)].map(|(i, it)| layouts[i].input(&engine, it.dim(), it.mapv(convert).as_slice().unwrap()));
+    let mut c = layouts[2].output::<f32>(&engine, (m, n));
+    let report = engine.matmul(left.view(), right.view(), c.view_mut()).unwrap();
+    assert_eq!(Array2::from_shape_vec((m, n), c.finish()).unwrap(), a.dot(&b), "{}", report.plan);
+    settings.assert_kept(&engine, &report);
+}
+
+proptest! {
+    #![proptest_config(seeded(120))]
+
+    #[test]
+    fn any_shape_type_layout_and_budget(
+        sizes in [length(400), length(700), length(400)],
+        layouts in [layout(), layout(), layout()],
+        settings in settings(),
+        precision in prop_oneof![Just(Precision::Full), Just(Precision::Tf32), Just(Precision::Bf16)],
+        dtype in 0..5,
+    ) {
+        let how = (&settings, precision);
+        match dtype {
+            0 => check(sizes, layouts, how, bf16::from_f32),
+            1 => check(sizes, layouts, how, f16::from_f32),
+            2 => check(sizes, layouts, how, |x| x as i8),
+            3 => check(sizes, layouts, how, f64::from),
+            _ => check(sizes, layouts, how, |x| x),
+        }
+    }
+}
