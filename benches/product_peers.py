@@ -43,7 +43,7 @@ def measure(product: Product, a: torch.Tensor, b: torch.Tensor) -> tuple[float, 
 def main() -> None:
     a, b = (torch.from_numpy(np.load(path)) for path in sys.argv[1:3])
     peers = [
-        ("a PyTorch loop over blocks, from pageable memory", *measure(block_loop, a, b)),
+        ("PyTorch block loop, pageable", *measure(block_loop, a, b)),
         ("NumPy on the CPU", *measure(on_cpu, a[:CPU_ROWS], b)),
     ]
     print(json.dumps(peers))

@@ -48,7 +48,7 @@ pub use settings::Builder;
 /// For this package's own binary, tests and benchmarks. None of it is promised to stay.
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::cli::run_command;
+    pub use crate::cli::{run_command, trace::svg as timeline_svg};
     pub use crate::device::{
         Command, Copy2d, Device, DeviceAddress, DeviceMemory, PinnedMemory, Rows, Stream, Streams,
     };

@@ -29,12 +29,13 @@ type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 type Section = fn(&Engine) -> Outcome;
 
 /// Each with whether it runs unasked.
-const SECTIONS: [(&str, bool, Section); 12] = [
+const SECTIONS: [(&str, bool, Section); 13] = [
     ("small", true, small::latency),
     ("kernels", true, in_core::against_cublas),
     ("accuracy", true, accuracy::against_cublas),
     ("f32", true, product::of::<f32>),
     ("f64", true, product::of::<f64>),
+    ("tight", true, product::in_a_tight_budget),
     ("bf16", true, product::of_bf16),
     ("forms", true, product::odd_and_transposed),
     ("transpose", true, transpose::in_memory),

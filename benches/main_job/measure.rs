@@ -7,6 +7,7 @@ use tiled::Engine;
 use tiled::internals::{Command, Copy2d, DeviceAddress, DeviceMemory, PinnedMemory, Rows, Stream};
 
 /// The figures of several runs.
+#[derive(Clone)]
 pub struct Rates {
     first: f64,
     /// Sorted.

@@ -2,7 +2,7 @@
 //!
 //! The slow ones compute only the first rows of the result. Their blocks are independent, so the rate is the same.
 
-use crate::measure::{self, Rates, compare};
+use crate::measure::{self, Rates};
 use crate::square::{Check, Factors, Real, typical_error};
 use crate::{Outcome, commands, xt::Xt};
 use std::process::Command;
@@ -15,14 +15,14 @@ const ROWS_AT_THE_DEFAULT_BLOCK: usize = 2048;
 
 const UNIT: &str = "TFLOP/s";
 
-pub fn compare_all<T: Real + From<f32>>(
+/// Gives each peer's name and rate.
+pub fn measure_all<T: Real + From<f32>>(
     engine: &Engine,
     factors: &Factors<T>,
     c: &mut PinnedMatrix<T>,
     check: &Check,
     budget: usize,
-    ours: &Rates,
-) -> Outcome {
+) -> Outcome<Vec<(String, Rates)>> {
     let n = factors.n;
     let mut run_xt = |block: Option<usize>, rows: usize, runs: usize| -> Outcome<(Rates, usize)> {
         let (xt, c) = (Xt::new(block)?, &mut c.as_mut_slice()[..rows * n]);
@@ -33,23 +33,19 @@ pub fn compare_all<T: Real + From<f32>>(
         check.rows(c, typical_error(T::DTYPE))?;
         Ok((Rates::from_seconds(factors.teraflops() * rows as f64 / n as f64, seconds), taken))
     };
-    compare("  it is", ours, "cuBLASXt at its default block", &run_xt(None, ROWS_AT_THE_DEFAULT_BLOCK, 3)?.0, UNIT);
+    let (by_default, _) = run_xt(None, ROWS_AT_THE_DEFAULT_BLOCK, 3)?;
     let mut tried = Vec::new();
     for block in BLOCKS {
         // The small blocks are slow, and one band of them is enough.
         let (rates, taken) = run_xt(Some(block), if block == BLOCKS[0] { 2 * block } else { n }, 2)?;
-        println!("    cuBLASXt, block {block}: {rates} {UNIT} in {} MiB", taken >> 20);
+        println!("  cuBLASXt, block {block}: {rates} {UNIT} in {} MiB", taken >> 20);
         tried.push((rates, taken));
     }
     tried.sort_by(|(x, _), (y, _)| y.median().total_cmp(&x.median()));
-    compare("  it is", ours, "cuBLASXt's best", &tried[0].0, UNIT);
     let (within, _) = tried.iter().find(|(_, taken)| *taken <= budget).ok_or("no block fits the budget")?;
-    compare("  it is", ours, "cuBLASXt's best within the budget", within, UNIT);
-
-    for (peer, rates) in python_peers(engine, factors)? {
-        compare("  it is", ours, &peer, &rates, UNIT);
-    }
-    Ok(())
+    let of_xt = [("best block", &tried[0].0), ("best in the budget", within), ("default block", &by_default)];
+    let of_xt = of_xt.map(|(name, rates)| (format!("cuBLASXt, {name}"), rates.clone()));
+    Ok(of_xt.into_iter().chain(python_peers(engine, factors)?).collect())
 }
 
 fn python_peers<T: Real>(engine: &Engine, factors: &Factors<T>) -> Outcome<Vec<(String, Rates)>> {

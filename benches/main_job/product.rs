@@ -5,7 +5,8 @@ use crate::square::{Check, Factors, Real, ours, typical_error};
 use crate::{Outcome, cublas::Cublas, in_core::cublas_product, peers};
 use half::bf16;
 use rayon::prelude::*;
-use tiled::internals::undefined_resident;
+use std::path::Path;
+use tiled::internals::{Table, Unit, timeline_svg, undefined_resident};
 use tiled::{DType, Engine, PinnedMatrix, Precision, Report, View, ViewMut};
 
 const N: usize = 32_768;
@@ -20,9 +21,9 @@ pub fn of<T: Real + From<f32>>(engine: &Engine) -> Outcome {
     let (factors, mut c) = (Factors::<T>::normal(engine, N)?, engine.pinned::<T>(N, N)?);
     let (check, error, name) = (factors.check([false; 2]), typical_error(T::DTYPE), T::DTYPE);
     let in_core = cublas_in_core(engine, &factors, &mut c, &check, error)?;
-    println!("the link: {} GB/s up, {} each way", measure::link(engine, false)?, measure::link(engine, true)?);
+    describe_link(engine)?;
 
-    let streaming = Engine::builder().device_memory(budget::<T>()).open()?;
+    let streaming = Engine::builder().device_memory(budget::<T>()).trace(true).open()?;
     let [a, b] = factors.views([false; 2]);
     let (pinned, report) = ours(factors.teraflops(), || streaming.matmul(a, b, c.view_mut()))?;
     let taken = measure::memory_taken(engine, || Ok(streaming.matmul(a, b, c.view_mut()).map(drop)?))?;
@@ -30,15 +31,9 @@ pub fn of<T: Real + From<f32>>(engine: &Engine) -> Outcome {
     compare(&format!("product, n = {N}, pinned {name}"), &pinned, "cuBLAS in core", &in_core, UNIT);
     describe(&report);
     println!("  the driver saw {} MiB taken, of a budget of {} MiB", taken >> 20, budget::<T>() >> 20);
-    peers::compare_all(engine, &factors, &mut c, &check, budget::<T>(), &pinned)?;
-
-    if T::DTYPE == DType::F64 {
-        let tight = Engine::builder().device_memory(1 << 30).open()?;
-        let (rates, report) = ours(factors.teraflops(), || tight.matmul(a, b, c.view_mut()))?;
-        check.rows(c.as_mut_slice(), error)?;
-        compare("product, in a budget of 1 GiB", &rates, "cuBLAS in core", &in_core, UNIT);
-        describe(&report);
-    }
+    let peers = peers::measure_all(engine, &factors, &mut c, &check, budget::<T>())?;
+    peers.iter().for_each(|(peer, rates)| compare("  pinned", &pinned, peer, rates, UNIT));
+    save(&format!("timeline-{name}.svg"), &timeline_svg(&report))?;
 
     let [a, b] = [&factors.a, &factors.b].map(|matrix| matrix.as_slice().par_iter().copied().collect::<Vec<T>>());
     let (a, b, mut c) = (View::new(&a, N, N)?, View::new(&b, N, N)?, vec![T::zeroed(); N * N]);
@@ -46,7 +41,25 @@ pub fn of<T: Real + From<f32>>(engine: &Engine) -> Outcome {
     check.rows(&mut c, error)?;
     compare(&format!("product, pageable {name}"), &pageable, "our pinned rate", &pinned, UNIT);
     describe(&report);
-    Ok(())
+
+    let own = [("tiled, pinned", pinned), ("tiled, pageable", pageable), ("cuBLAS, all on the card", in_core)];
+    let bars = own.into_iter().map(|(name, rates)| (name.into(), rates)).chain(peers);
+    let title = format!("{name} product, n = {N}, from host memory, in {} GiB of the card", budget::<T>() >> 30);
+    let table = Table::titled(title).column("", Unit::None).plotted(&[engine.device_name()], Unit::Flops);
+    let table = table.rows(bars.map(|(name, rates)| serde_json::json!([name, 1e12 * rates.median()])));
+    save(&format!("product-{name}.svg"), &table.svg().ok_or("there is nothing to plot")?)
+}
+
+pub fn in_a_tight_budget(engine: &Engine) -> Outcome {
+    let (factors, mut c) = (Factors::<f64>::normal(engine, N)?, engine.pinned::<f64>(N, N)?);
+    let (check, error, [a, b]) = (factors.check([false; 2]), typical_error(DType::F64), factors.views([false; 2]));
+    let in_core = cublas_in_core(engine, &factors, &mut c, &check, error)?;
+    let tight = Engine::builder().device_memory(1 << 30).open()?;
+    let (rates, report) = ours(factors.teraflops(), || tight.matmul(a, b, c.view_mut()))?;
+    check.rows(c.as_mut_slice(), error)?;
+    compare(&format!("product, n = {N}, pinned f64, in 1 GiB"), &rates, "cuBLAS in core", &in_core, UNIT);
+    describe(&report);
+    describe_link(engine)
 }
 
 pub fn of_bf16(engine: &Engine) -> Outcome {
@@ -112,4 +125,15 @@ fn describe(report: &Report) {
         "  {}\n  read, upload, compute, download and write are busy for {shares} percent of the call",
         report.plan
     );
+}
+
+fn describe_link(engine: &Engine) -> Outcome {
+    println!("the link: {} GB/s up, {} each way", measure::link(engine, false)?, measure::link(engine, true)?);
+    Ok(())
+}
+
+fn save(name: &str, picture: &str) -> Outcome {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    println!("  saving {}", path.display());
+    Ok(std::fs::write(path, picture)?)
 }

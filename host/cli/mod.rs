@@ -10,7 +10,7 @@ mod results;
 mod sizes;
 mod slices;
 mod tour;
-mod trace;
+pub(crate) mod trace;
 
 use crate::matrix::remove_unfinished_files;
 use arguments::Arguments;

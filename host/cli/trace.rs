@@ -61,7 +61,8 @@ fn perfetto(report: &Report) -> String {
     json!({"traceEvents": events}).to_string()
 }
 
-fn svg(report: &Report) -> String {
+/// A picture with a row for each lane.
+pub fn svg(report: &Report) -> String {
     let mut text = String::new();
     draw(SVGBackend::with_string(&mut text, (1000, 300)), report).expect("drawing into a string cannot fail");
     text

@@ -4,16 +4,13 @@
 //! error and not a bus fault, and the process's memory does not grow with the file.
 
 use super::memory_file::MemoryFile;
-use super::{DType, PendingFile, Storage, Stores, View, ViewMut, npy};
+use super::{DType, PendingFile, Storage, View, ViewMut, npy};
 use crate::{Error, ErrorKind, Result, error::size};
-use std::cell::RefCell;
 use std::fs::{self, File};
 use std::io;
 use std::num::NonZero;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-
-const NEAR_BYTES: usize = 128 << 10;
 
 /// The data of an open file, as views reach it.
 #[derive(Debug)]
@@ -27,29 +24,13 @@ pub(crate) struct OpenFile {
 }
 
 impl OpenFile {
-    pub fn read(&self, offset: usize, buffer: &mut [u8], stores: Stores) -> Result<()> {
-        if stores == Stores::Cached {
-            return self.read_directly(offset, buffer);
-        }
-        // The system copies with ordinary stores, so it is given a buffer that stays in this core's cache.
-        thread_local!(static NEAR: RefCell<Vec<u8>> = RefCell::new(vec![0; NEAR_BYTES]));
-        NEAR.with_borrow_mut(|near| {
-            (offset..).step_by(NEAR_BYTES).zip(buffer.chunks_mut(NEAR_BYTES)).try_for_each(|(offset, part)| {
-                self.read_directly(offset, &mut near[..part.len()])?;
-                // SAFETY: both are slices of at least this length, and the target is borrowed exclusively.
-                unsafe { stores.copy(near.as_ptr(), part.as_mut_ptr(), part.len()) };
-                Ok(())
-            })
-        })
-    }
-
     /// Asks the disk for these bytes without waiting, so that it has many runs to work on at once. It is only a hint.
     pub fn read_ahead(&self, offset: usize, bytes: usize) {
         #[cfg(target_os = "linux")]
         rustix::fs::fadvise(&self.file, offset as u64, NonZero::new(bytes as u64), rustix::fs::Advice::WillNeed).ok();
     }
 
-    fn read_directly(&self, offset: usize, buffer: &mut [u8]) -> Result<()> {
+    pub fn read(&self, offset: usize, buffer: &mut [u8]) -> Result<()> {
         self.file.read_exact_at(buffer, offset as u64).map_err(|cause| match cause.kind() {
             io::ErrorKind::UnexpectedEof => Error::io("read", &self.path, io::Error::other("it shrank while in use")),
             _ => Error::io("read", &self.path, cause),

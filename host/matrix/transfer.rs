@@ -29,7 +29,7 @@ impl View<'_> {
         Ok(cells)
     }
 
-    /// Fills `buffer` with the cells, row by row.
+    /// Fills `buffer` with the cells, row by row. From a file, the system chooses the stores.
     pub(crate) fn read_into(self, buffer: &mut [u8], stores: Stores) -> Result<()> {
         let bytes = buffer.len();
         let (length, offsets) = self.runs(bytes);
@@ -39,7 +39,7 @@ impl View<'_> {
                 if (SHORTEST_ANNOUNCED_RUN..bytes).contains(&length) {
                     self.runs(bytes).1.for_each(|offset| file.read_ahead(start.wrapping_add_signed(offset), length));
                 }
-                runs.try_for_each(|(offset, run)| file.read(start.wrapping_add_signed(offset), run, stores))
+                runs.try_for_each(|(offset, run)| file.read(start.wrapping_add_signed(offset), run))
             }
             Storage::Resident(memory, start) => {
                 let mut runs = runs.map(|(offset, run)| (start + offset as usize, run.as_mut_ptr()));

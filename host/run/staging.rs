@@ -92,8 +92,8 @@ impl<'scope> Staging<'_, 'scope> {
         let (lane, matrix) = (step.lane(), self.addresses.operands[operand]);
         let piece_bytes = if lane == Lane::Write && is_file(&matrix) { slot.bytes() } else { PIECE_BYTES };
         let is_quick = !is_file(&matrix) && slot.bytes() <= MOST_BYTES_IN_PLACE;
-        // The ring stays in the cache only while one copy from memory is all that passes through there.
-        let is_alone = self.lanes[Lane::Write].steps.is_empty() && !is_file(&matrix);
+        // The ring stays in the cache only while one copy is all that passes through there.
+        let is_alone = self.lanes[Lane::Write].steps.is_empty();
         let (stores, mut pieces) = (if is_alone { Stores::Cached } else { Stores::NonTemporal }, 0);
         for piece in part.pieces(piece_bytes / slot.width) {
             let (cells, buffer) = (matrix.part(part.place(piece)), slot.part(piece));
