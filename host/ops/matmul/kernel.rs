@@ -50,16 +50,15 @@ impl ProductKernel {
     /// and only those have tensor cores that are fast enough for it.
     pub fn for_lines(machine: &Machine, lines: Lines) -> Option<Self> {
         let ([f64_deep, f64_shallow, bf16, f16, tf32], hopper) = (&TENSOR_WARPS, &TENSOR_WARPGROUPS);
-        let (ranked, emulated_seconds_per_term) = match lines {
-            Lines::F64 => {
-                ([(f64_deep, 1.65 / machine.f64_slowdown), (f64_shallow, 1.6 / machine.f64_slowdown)], 2.2e-9)
-            }
-            Lines::Split => ([(&SPLIT_WARPGROUPS[0], 1.75), (&SPLIT_WARPS[0], 1.1)], 5e-9),
-            Lines::Bf16 => ([(&hopper[0], 10.5), (bf16, 4.0)], 1e-9),
-            Lines::F16 => ([(&hopper[1], 10.0), (f16, 4.0)], 2e-9),
-            Lines::Tf32 => ([(&hopper[2], 5.2), (tf32, 2.0)], 2e-9),
+        let of_f64 = |speed: f64| speed / machine.f64_slowdown;
+        let ranked = match lines {
+            Lines::F64 => [(f64_deep, of_f64(1.65), 2.8e-9), (f64_shallow, of_f64(1.6), 2.8e-9)],
+            Lines::Split => [(&SPLIT_WARPGROUPS[0], 1.75, 2.6e-9), (&SPLIT_WARPS[0], 1.1, 16e-9)],
+            Lines::Bf16 => [(&hopper[0], 10.5, 0.5e-9), (bf16, 4.0, 3e-9)],
+            Lines::F16 => [(&hopper[1], 10.0, 0.5e-9), (f16, 4.0, 3e-9)],
+            Lines::Tf32 => [(&hopper[2], 5.2, 1e-9), (tf32, 2.0, 6e-9)],
         };
-        let (kernel, speed) = ranked.into_iter().find(|(kernel, _)| machine.can_run(kernel))?;
+        let (kernel, speed, emulated_seconds_per_term) = ranked.into_iter().find(|(it, ..)| machine.can_run(it))?;
         let width = if lines == Lines::F64 { 8 } else { 4 };
         Some(Self { kernel, lines: Some(lines), speed, width, emulated_seconds_per_term })
     }

@@ -1,6 +1,6 @@
 //! The state of the block that this CPU thread is running, as the kernel's threads see it.
 
-use super::{copies::CopyQueue, counts::Counter, races::RaceDetector};
+use super::{copies::CopyQueue, counts::Counter, races::RaceDetector, tensor::Decoded};
 use crate::warp::WARP_SIZE;
 use corosensei::Yielder;
 use std::{cell::Cell, fmt, panic::Location, ptr};
@@ -48,6 +48,7 @@ pub(super) struct Block {
     pub offers: [[Offer; WARP_SIZE]; 2],
     pub round: usize,
     pub votes: Votes,
+    pub decoded: Decoded,
     pub fault: String,
     /// Only in a launch that counts.
     pub counter: Option<Counter>,

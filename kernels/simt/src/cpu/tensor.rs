@@ -4,7 +4,7 @@
 //! last bits of small terms before it adds them, so the two may differ in the last place. A warpgroup's product is done
 //! at once here.
 
-use super::exchange;
+use super::{block::with_block, exchange};
 use crate::tensor::{Kind, LINE_CELLS, Lines, warpgroup};
 use std::array::from_fn;
 
@@ -48,15 +48,44 @@ pub(crate) unsafe fn wgmma<const N: usize>(kind: Kind, sums: &mut [f32; N], left
     }
     let (row, col) = warpgroup::cell(0, 0);
     for half in 0..2 {
-        let read = |lines: Lines, position| decode(kind, from_fn(|i| lines.get(position, 4 * half + i)));
-        let rows = [read(left, row), read(left, row + 8)];
-        for (group, sums) in sums.chunks_exact_mut(4).enumerate() {
-            for (next, of_col) in [0, 1].map(|next| (next, read(right, 8 * group + col + next))) {
-                sums[next] = add_products(sums[next], &rows[0], &of_col);
-                sums[2 + next] = add_products(sums[2 + next], &rows[1], &of_col);
+        let (rows, cols) = (decoded(kind, left, half, warpgroup::ROWS), decoded(kind, right, half, 2 * N));
+        with_block(|block| {
+            let [rows, cols] = [rows, cols].map(|index| &block.decoded.sets[index].1);
+            for (group, sums) in sums.chunks_exact_mut(4).enumerate() {
+                for i in 0..4 {
+                    sums[i] = add_products(sums[i], &rows[row + i / 2 * 8], &cols[8 * group + col + i % 2]);
+                }
             }
-        }
+        });
     }
+}
+
+/// What warpgroups have read since the last barrier. All their threads read the same lines, so only the first decodes them.
+#[derive(Default)]
+pub(super) struct Decoded {
+    time: u64,
+    /// Each with its lines' address, its half, and its length.
+    sets: Vec<((u32, usize, usize), Vec<[f64; 16]>)>,
+}
+
+/// The index in [`Decoded`] of one half of so many lines.
+#[inline(always)]
+#[track_caller]
+fn decoded(kind: Kind, lines: Lines, half: usize, count: usize) -> usize {
+    let key = (lines.start, half, count);
+    let known = with_block(|block| {
+        if std::mem::replace(&mut block.decoded.time, block.races.now()) != block.races.now() {
+            block.decoded.sets.clear();
+        }
+        block.decoded.sets.iter().position(|(own, _)| *own == key)
+    });
+    known.unwrap_or_else(|| {
+        let numbers = (0..count).map(|line| decode(kind, from_fn(|i| lines.get(line, 4 * half + i)))).collect();
+        with_block(|block| {
+            block.decoded.sets.push((key, numbers));
+            block.decoded.sets.len() - 1
+        })
+    })
 }
 
 /// The numbers in half a line. Those of tf32 are followed by zeros.
@@ -79,7 +108,7 @@ fn decode(kind: Kind, cells: [u64; LINE_CELLS / 2]) -> [f64; 16] {
 fn add_products(sum: f32, left: &[f64; 16], right: &[f64; 16]) -> f32 {
     let mut parts = [0.0; 4];
     for i in 0..16 {
-        parts[i % 4] = left[i].mul_add(right[i], parts[i % 4]);
+        parts[i % 4] += left[i] * right[i];
     }
     let exact = (parts[0] + parts[2]) + (parts[1] + parts[3]) + f64::from(sum);
     let nearest = exact as f32;
