@@ -1,18 +1,17 @@
 //! The library's front door: plans an operation, gives it memory, and runs it.
 
-use crate::device::{self, Device, DeviceMemory, Opened, PinnedMemory};
+use crate::device::{self, Device, Opened};
+use crate::kept::{Kept, PinningLimit};
+use crate::matrix::OpenFile;
 use crate::ops::{Job, Operation};
 use crate::plan::{After, Outline, Step, Waits};
 use crate::run::{self, Addresses, StagingThreads, Timeline};
-use crate::{Builder, BusySeconds, Element, Error, ErrorKind, PinnedMatrix, Report, Result, Route, ViewMut};
-use std::sync::{Arc, Mutex, PoisonError};
+use crate::{Builder, BusySeconds, Element, Error, ErrorKind, PinnedMatrix, Report, Result, Route, View, ViewMut};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 /// The longest job that the emulator is given without being asked for by name.
 const LONGEST_EMULATION_SECONDS: f64 = 60.0;
-
-/// A job that needs more device memory gives it back at once. It runs long enough not to notice the allocation.
-const MOST_KEPT_DEVICE_BYTES: usize = 16 << 20;
 
 /// A device, its budgets, and the threads and pinned memory that feed it.
 ///
@@ -25,17 +24,14 @@ pub struct Engine {
     threads: StagingThreads,
     /// Whoever holds the lock is the one job that runs.
     kept: Mutex<Kept>,
-}
-
-/// What stays between jobs, because pinning and allocating are slow.
-#[derive(Default)]
-struct Kept {
-    ring: Option<PinnedMemory>,
-    memory: Option<DeviceMemory>,
+    pinning_limit: Mutex<Option<PinningLimit>>,
 }
 
 /// A job that has passed every check that can be made without running it.
 pub(crate) struct Prepared<'a> {
+    /// To plan it again, if the ring cannot be pinned.
+    request: (Operation<'a>, Vec<View<'a>>),
+    limit: Option<PinningLimit>,
     job: Job<'a>,
     outline: Outline,
     forecast: Report,
@@ -57,8 +53,15 @@ impl Engine {
         Self::on(Opened { device: self.device.clone(), fallback: self.fallback }, settings)
     }
 
-    fn on(Opened { device, fallback }: Opened, settings: Builder) -> Result<Self> {
-        Ok(Self { settings, device, fallback, threads: StagingThreads::new()?, kept: Mutex::default() })
+    pub(crate) fn on(Opened { device, fallback }: Opened, settings: Builder) -> Result<Self> {
+        Ok(Self {
+            settings,
+            device,
+            fallback,
+            threads: StagingThreads::new()?,
+            kept: Mutex::default(),
+            pinning_limit: Mutex::default(),
+        })
     }
 
     /// The GPU's name, or "emulator".
@@ -96,11 +99,16 @@ impl Engine {
 
     /// The report describes the first of the outputs.
     pub(crate) fn prepare<'a>(&self, operation: Operation<'a>, outputs: Vec<ViewMut<'a>>) -> Result<Prepared<'a>> {
-        let (began, properties) = (Instant::now(), self.device.properties());
-        let (device_budget_bytes, machine) = self.settings.machine(&*self.device)?;
-        let first = outputs.first().ok_or_else(|| Error::new(ErrorKind::Input, "no result was asked for"))?.view();
+        self.plan((operation, outputs.into_iter().map(ViewMut::into_view).collect()), Instant::now())
+    }
+
+    fn plan<'a>(&self, request: (Operation<'a>, Vec<View<'a>>), began: Instant) -> Result<Prepared<'a>> {
+        let (properties, limit) = (self.device.properties(), locked(&self.pinning_limit).clone());
+        let (device_budget_bytes, mut machine) = self.settings.machine(&*self.device)?;
+        limit.iter().for_each(|limit| limit.apply(&mut machine));
+        let first = request.1.first().ok_or_else(|| Error::new(ErrorKind::Input, "no result was asked for"))?;
         let ((rows, cols), dtype) = (first.shape(), first.dtype());
-        let job = Job::new(operation, outputs, &machine, device::identity(&self.device))?;
+        let job = Job::new(request.0.clone(), &request.1, &machine, device::identity(&self.device))?;
         let outline = job.plan.outline();
         self.refuse_long_emulation(&outline)?;
 
@@ -122,10 +130,11 @@ impl Engine {
             peak_pinned_bytes: outline.ring_bytes.next_multiple_of(machine.host_page),
             busy_seconds: BusySeconds::default(),
             limited_by: outline.bottleneck,
+            notices: limit.iter().filter(|_| outline.ring_bytes > 0).map(PinningLimit::notice).collect(),
             verification: None,
             timeline: Vec::new(),
         };
-        Ok(Prepared { job, outline, forecast, began })
+        Ok(Prepared { request, limit, job, outline, forecast, began })
     }
 
     fn refuse_long_emulation(&self, outline: &Outline) -> Result<()> {
@@ -151,30 +160,21 @@ impl Engine {
     /// `derive` leaves out no wait that involves the host's threads, or any at all on a GPU.
     pub(crate) unsafe fn run_with_waits(
         &self,
-        Prepared { job, outline, forecast, began }: Prepared,
+        prepared: Prepared,
         on_progress: &dyn Fn(f64),
         derive: impl FnMut(&mut Waits, &Step) -> After,
     ) -> Result<Report> {
         if self.settings.dry_run {
-            return Ok(forecast);
+            return Ok(prepared.forecast);
         }
-        let Kept { ring, memory: kept_memory } = &mut *self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = locked(&self.kept);
+        let Prepared { job, outline, forecast, began, .. } = self.with_a_ring(prepared, &mut kept)?;
         outline.kernels.iter().try_for_each(|kernel| self.device.load(kernel))?;
-        if ring.as_ref().map_or(0, PinnedMemory::bytes) < outline.ring_bytes {
-            *ring = None; // First, or both would be pinned at once.
-            *ring = Some(PinnedMemory::new(&self.device, outline.ring_bytes)?);
-        }
-        let memory = match (
-            forecast.peak_device_bytes,
-            kept_memory.take().filter(|it| it.bytes() == forecast.peak_device_bytes),
-        ) {
-            (0, _) => None,
-            (bytes, None) => Some(DeviceMemory::new(&self.device, bytes)?),
-            (_, kept) => kept,
-        };
+        let memory = kept.take_memory(&self.device, forecast.peak_device_bytes)?;
+        let versions = job.operands.input_files().map(OpenFile::version).collect::<Result<Vec<_>>>()?;
         let addresses = Addresses {
             device: memory.as_ref().map(|memory| (memory.start(), outline.device_bytes)),
-            ring: ring.as_ref().map(|ring| (ring.start(), ring.bytes())),
+            ring: kept.ring.as_ref().map(|ring| (ring.start(), ring.bytes())),
             operands: &job.operands.views,
             writes_a_file: job.operands.writes_a_file(),
         };
@@ -185,13 +185,19 @@ impl Engine {
         // SAFETY: the job's plan was made for its operands, whose outputs came from a `ViewMut`. The memory is
         // what the outline asks for, and outlives the call. The caller promises the waits.
         unsafe { run::run(&*self.device, &self.threads, &addresses, &*job.plan, derive, &mut timeline) }?;
-        *kept_memory = memory.filter(|memory| memory.bytes() <= MOST_KEPT_DEVICE_BYTES);
+        kept.return_memory(memory);
+        for (file, before) in job.operands.input_files().zip(versions) {
+            if file.version()? != before {
+                let error = Error::io("read", &file.path, std::io::Error::other("it changed while in use"));
+                return Err(error.with_help("run the job again when nothing else writes it"));
+            }
+        }
 
         Ok(Report {
             seconds: began.elapsed().as_secs_f64(),
             bytes_uploaded: timeline.bytes_uploaded,
             bytes_downloaded: timeline.bytes_downloaded,
-            peak_pinned_bytes: ring.as_ref().map_or(0, PinnedMemory::bytes),
+            peak_pinned_bytes: kept.pinned_bytes(),
             busy_seconds: BusySeconds::new(timeline.busy),
             limited_by: timeline.busy.busiest(),
             timeline: timeline.spans.unwrap_or_default(),
@@ -199,6 +205,25 @@ impl Engine {
             ..forecast
         })
     }
+
+    /// The same job, planned for as much of a ring as can be had.
+    fn with_a_ring<'a>(&self, mut prepared: Prepared<'a>, kept: &mut Kept) -> Result<Prepared<'a>> {
+        loop {
+            // Another thread's job may have met a refusal since this one was planned.
+            if *locked(&self.pinning_limit) != prepared.limit {
+                prepared = self.plan(prepared.request, prepared.began)?;
+            }
+            match kept.grow_ring(&self.device, prepared.outline.ring_bytes, prepared.limit.as_ref())? {
+                None => return Ok(prepared),
+                lower => *locked(&self.pinning_limit) = lower,
+            }
+        }
+    }
+}
+
+/// A job that panics leaves nothing half done behind these locks.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl std::fmt::Debug for Engine {

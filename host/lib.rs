@@ -24,7 +24,10 @@ mod cli;
 mod device;
 mod engine;
 mod error;
+#[cfg(test)]
+mod faults;
 mod findings;
+mod kept;
 mod lab;
 mod matrix;
 mod operations;

@@ -42,6 +42,9 @@ pub struct Report {
     pub busy_seconds: BusySeconds,
     /// The busiest lane; after a dry run, the one that is expected to be.
     pub limited_by: Lane,
+    /// What the engine had to do without, in words that may change.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<String>,
     /// The outcome of the check, if one was asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verification: Option<Verification>,

@@ -115,11 +115,9 @@ impl Builder {
     /// The budget in force, and the device as a planner may use it.
     pub(crate) fn machine(&self, device: &dyn Device) -> Result<(usize, Machine)> {
         let properties = device.properties();
+        let free_bytes = (self.device_budget == DeviceBudget::WhatIsFree).then(|| device.free_bytes()).transpose()?;
         let budget = match self.device_budget {
-            DeviceBudget::WhatIsFree => {
-                let free = device.free_bytes()?;
-                free - RESERVE_BYTES.min(free / 2)
-            }
+            DeviceBudget::WhatIsFree => free_bytes.map_or(0, |free| free - RESERVE_BYTES.min(free / 2)),
             DeviceBudget::Bytes(bytes) => bytes,
             DeviceBudget::ShareOfCard(share) => (properties.memory_bytes as f64 * share) as usize,
         };
@@ -138,6 +136,7 @@ impl Builder {
             host_page,
             device_budget: self.overrides.tile_memory.unwrap_or(usable - usable % properties.granularity),
             pinned_budget: self.pinned_budget.unwrap_or(DEFAULT_PINNED_BYTES) / host_page * host_page,
+            free_bytes: free_bytes.filter(|_| self.overrides.tile_memory.is_none()),
             zero_copy: self.route == Route::ZeroCopy,
             chooses_routes: self.route == Route::Auto,
             precision: self.precision,

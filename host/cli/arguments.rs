@@ -32,7 +32,7 @@ pub enum Command {
     Matmul {
         #[command(flatten)]
         source: Source,
-        /// A .npy file
+        /// A .npy file, or FILE.safetensors:TENSOR
         b: PathBuf,
         /// Use the transpose of A
         #[arg(long)]
@@ -98,9 +98,9 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
-    /// Show a file's shape, element type and size
+    /// Show a file's shape, element type and size, or list its tensors
     Info {
-        /// A .npy file
+        /// A .npy file, or FILE.safetensors:TENSOR
         a: PathBuf,
         /// What its elements are, if they are two raw bytes
         #[arg(long, value_parser = one_of(&[("bf16", DType::BF16)]))]
@@ -156,7 +156,7 @@ impl Arguments {
 /// The first input, and the part of it to use.
 #[derive(Args)]
 pub struct Source {
-    /// A .npy file
+    /// A .npy file, or FILE.safetensors:TENSOR
     pub a: PathBuf,
     /// Use only these rows of A, as a Python slice would: 100:200, :64, -10:
     #[arg(long, value_name = "SLICE", allow_hyphen_values = true)]

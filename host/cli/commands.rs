@@ -1,19 +1,16 @@
 //! Each command: open the files, hand them to the engine, print the report.
 
-use super::arguments::{Arguments, Command, Options, Output, Source};
+use super::arguments::{Arguments, Command, Options, Output};
 use super::inputs::{Other, Part, Rows};
 use super::results::{NewMatrix, Results};
-use super::{print, probe, reduce, tour};
+use super::{info, print, probe, reduce, tour};
 use crate::ops::{Operation, broadcast_shape, product_shape};
 use crate::{DType, Error, ErrorKind, Input, Per, Result, Statistic, View, ViewMut};
 
 pub fn run(Arguments { command, options }: Arguments) -> Result<()> {
     match command {
         None => tour::run(&options),
-        Some(Command::Info { a, input_dtype }) => {
-            let source = Source { a, rows: None, cols: None, input_dtype };
-            print::info(&source.a, &Part::open(&source)?.file, options.json)
-        }
+        Some(Command::Info { a, input_dtype }) => info::run(&a, input_dtype.is_some(), options.json),
         Some(Command::Probe { sections, html }) => probe::run(&sections, html.as_deref(), &options),
         Some(Command::Reduce(command)) => reduce::run(&command, &options),
         Some(Command::Transpose { source, output }) => {

@@ -1,7 +1,7 @@
 //! Everything that the command prints.
 
 use super::results::NewMatrix;
-use crate::{DType, Engine, Error, Lane, MatrixFile, Report, Result, error::size};
+use crate::{DType, Engine, Error, Lane, Report, Result, error::size};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 use std::io::{self, Write};
@@ -17,14 +17,23 @@ pub fn out(text: &str) -> Result<()> {
     }
 }
 
-fn notice(label: &str, text: &str) {
+pub fn notice(label: &str, text: &str) {
     // If standard error is gone, there is nowhere left to say so.
     writeln!(io::stderr(), "{label}: {}", plain(text)).ok();
 }
 
+/// Control characters, and those that reorder the text around them.
+pub fn steers_terminal(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Names and headers come from users, and must not steer the terminal.
-fn plain(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
+pub fn plain(text: &str) -> String {
+    text.chars().map(|c| if steers_terminal(c) { c.escape_default().to_string() } else { c.into() }).collect()
+}
+
+pub fn usage_plainly(text: &str) {
+    text.lines().try_for_each(|line| writeln!(io::stderr(), "{}", plain(line))).ok();
 }
 
 pub fn error(error: &Error) {
@@ -49,26 +58,17 @@ pub fn with_progress_bar<R>(work: impl FnOnce(&dyn Fn(f64)) -> R) -> R {
 }
 
 /// "a.npy: 1797 x 64, f64, 898.5 KiB"
-fn headline(path: &Path, shape: &[usize], dtype: DType) -> String {
+pub fn headline(path: &Path, shape: &[usize], dtype: DType) -> String {
     let bytes = size(shape.iter().product::<usize>() * dtype.size());
-    let shape = match shape {
-        [] => "a single number".into(),
-        [length] => format!("a vector of {length}"),
-        _ => format!("{} x {}", shape[0], shape[1]),
-    };
-    format!("{}: {shape}, {dtype}, {bytes}", plain(&path.to_string_lossy()))
+    format!("{}: {}, {dtype}, {bytes}", plain(&path.to_string_lossy()), shape_in_words(shape))
 }
 
-pub fn info(path: &Path, file: &MatrixFile, as_json: bool) -> Result<()> {
-    let (shape, dtype) = (file.shape(), file.dtype());
-    let order = if file.header.fortran_order { "Fortran" } else { "C" };
-    let byte_order = if file.header.big_endian { "big" } else { "little" };
-    if as_json {
-        let bytes = dtype.bytes_of(shape);
-        return out(&json!({"shape": shape, "dtype": dtype, "bytes": bytes, "order": order, "byte_order": byte_order})
-            .to_string());
+pub fn shape_in_words(shape: &[usize]) -> String {
+    match shape {
+        [] => "a single number".into(),
+        [length] => format!("a vector of {length}"),
+        _ => shape.iter().map(usize::to_string).collect::<Vec<_>>().join(" x "),
     }
-    out(&format!("{}, {order} order, {byte_order}-endian", headline(path, shape, dtype)))
 }
 
 pub fn report(results: &[NewMatrix], report: &Report, as_json: bool) -> Result<()> {

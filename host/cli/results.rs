@@ -58,10 +58,9 @@ impl<'a> Results<'a> {
         let trace = run.trace.as_ref().filter(|_| !run.dry_run);
         let trace_file = trace.map(|trace| PendingFile::create(&trace.path)).transpose()?;
 
-        let files =
-            homes.iter().filter_map(
-                |(new, home)| if let Home::File(file) = home { new.path.zip(Some(file.target())) } else { None },
-            );
+        let files = homes.iter().filter_map(|(new, home)| {
+            if let Home::File(file) = home { new.path.zip(Some(file.pending().target())) } else { None }
+        });
         let files: Vec<(&Path, &Path)> = files.collect();
         for (number, (path, target)) in files.iter().enumerate() {
             let is_trace = trace_file.as_ref().is_some_and(|trace| trace.target() == *target);
@@ -95,6 +94,7 @@ impl<'a> Results<'a> {
         let prepared = engine.prepare(operation, outputs)?;
         print::fallback_notice(engine);
         let report = print::with_progress_bar(|on_progress| engine.run(prepared, on_progress))?;
+        report.notices.iter().for_each(|text| print::notice("note", text));
         Ok(Report { shape: self.homes[0].0.numpy_shape.clone(), ..report })
     }
 
@@ -104,11 +104,16 @@ impl<'a> Results<'a> {
         (!self.run.dry_run).then(|| read(home.view_mut(new).view())).transpose()
     }
 
+    /// Nothing takes its name until everything is whole.
     pub fn commit(self, report: &Report) -> Result<()> {
-        self.homes
-            .into_iter()
-            .try_for_each(|(_, home)| if let Home::File(file) = home { file.commit() } else { Ok(()) })?;
-        self.run.trace.as_ref().zip(self.trace_file).map_or(Ok(()), |(trace, file)| trace.write(report, file))
+        let trace = self.run.trace.as_ref().zip(self.trace_file.as_ref());
+        trace.map_or(Ok(()), |(trace, file)| trace.write(report, file))?;
+        let files =
+            self.homes.into_iter().filter_map(|(_, home)| if let Home::File(file) = home { Some(file) } else { None });
+        let files: Vec<OutputFile> = files.collect();
+        files.iter().map(OutputFile::pending).chain(&self.trace_file).try_for_each(PendingFile::prepare_commit)?;
+        files.into_iter().try_for_each(OutputFile::commit)?;
+        self.trace_file.map_or(Ok(()), PendingFile::commit)
     }
 }
 

@@ -52,4 +52,16 @@ mod tests {
         assert_eq!(shape("7"), Ok(Shape(vec![7])));
         assert!(["", "3x", "2x3x4", "-1x2", "50,000"].into_iter().all(|text| shape(text).is_err()));
     }
+
+    #[test]
+    fn no_text_gives_a_share_outside_the_card_or_a_third_length() {
+        let pieces = ["0", "1", "99999999999999999999", ".", "-", "e", "x", "×", "%", " ", "g", "iB", "İ", "inf"];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..100_000 {
+            let text: String = (0..random.usize(..6)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            let is_outside =
+                matches!(device_budget(&text), Ok(DeviceBudget::ShareOfCard(it)) if !(0.0..=1.0).contains(&it));
+            assert!(!is_outside && shape(&text).map_or(true, |Shape(lengths)| lengths.len() <= 2), "{text}");
+        }
+    }
 }

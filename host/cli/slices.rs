@@ -60,4 +60,18 @@ mod tests {
         }
         assert!(["", "5", "1:2:0", "1:2:3:4", "a:b", "1.5:"].into_iter().all(|text| text.parse::<Slice>().is_err()));
     }
+
+    #[test]
+    fn any_slice_that_parses_stays_on_its_axis() {
+        let pieces = [":", ":", ":", "-", "+", " ", "0", "1", "7", "9223372036854775807", "-9223372036854775808", "é"];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..100_000 {
+            let text: String = (0..random.usize(..7)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            let length = [0, 1, 5, (1 << 62) - 1][random.usize(..4)];
+            if let Ok((first, count @ 1.., step)) = text.parse().map(|slice: Slice| slice.on(length)) {
+                let last = first as i128 + (count as i128 - 1) * step as i128;
+                assert!(first < length && (0..length as i128).contains(&last), "{text} on {length}");
+            }
+        }
+    }
 }

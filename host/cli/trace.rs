@@ -22,11 +22,8 @@ impl TraceFile {
         }
     }
 
-    pub fn write(&self, report: &Report, file: PendingFile) -> Result<()> {
-        file.file()
-            .write_all((self.render)(report).as_bytes())
-            .map_err(|cause| Error::io("write", &self.path, cause))?;
-        file.commit()
+    pub fn write(&self, report: &Report, file: &PendingFile) -> Result<()> {
+        file.file().write_all((self.render)(report).as_bytes()).map_err(|cause| Error::io("write", &self.path, cause))
     }
 }
 

@@ -56,6 +56,16 @@ impl PinnedMemory {
     /// Zeros. The pages are mapped and touched here and then registered, which is several times faster than having
     /// the driver allocate them, and takes whole pages instead of the driver's larger blocks.
     pub fn new(device: &Arc<dyn Device>, bytes: usize) -> Result<Self> {
+        let mut memory = Self::unpinned(device, bytes)?;
+        let on_host = memory.start.on_host;
+        // SAFETY: the pages are writable, and `drop` unpins them before they are unmapped.
+        memory.start.mapped = unsafe { device.pin(on_host..on_host + memory.bytes()) }?;
+        memory.start.is_refused = false;
+        Ok(memory)
+    }
+
+    /// Stands in for a ring where nothing can be pinned. Copies to and from it may block.
+    pub(crate) fn unpinned(device: &Arc<dyn Device>, bytes: usize) -> Result<Self> {
         let page = rustix::param::page_size();
         let mut pages = MmapMut::map_anon(bytes.max(1).next_multiple_of(page)).map_err(|cause| {
             Error::new(ErrorKind::Io, format!("cannot get {} of host memory: {cause}", size(bytes)))
@@ -65,10 +75,13 @@ impl PinnedMemory {
         pages.advise(memmap2::Advice::HugePage).ok();
         pages.par_chunks_mut(HUGE_PAGE).for_each(|chunk| chunk.iter_mut().step_by(page).for_each(|byte| *byte = 0));
 
-        let on_host = pages.as_mut_ptr() as usize;
-        // SAFETY: the pages are writable, and `drop` unpins them before they are unmapped.
-        let mapped = unsafe { device.pin(on_host..on_host + pages.len()) }?;
-        Ok(Self { device: device.clone(), pages, start: PinnedAddress { on_host, mapped, device: identity(device) } })
+        let start = PinnedAddress {
+            on_host: pages.as_mut_ptr() as usize,
+            mapped: 0,
+            device: identity(device),
+            is_refused: true,
+        };
+        Ok(Self { device: device.clone(), pages, start })
     }
 
     /// Its first byte.
@@ -84,8 +97,10 @@ impl PinnedMemory {
 
 impl Drop for PinnedMemory {
     fn drop(&mut self) {
-        // SAFETY: this device pinned it, and whoever submits a command promises that its memory outlives it.
-        unsafe { self.device.unpin(self.start.on_host) }
+        if !self.start.is_refused {
+            // SAFETY: this device pinned it, and whoever submits a command promises that its memory outlives it.
+            unsafe { self.device.unpin(self.start.on_host) }
+        }
     }
 }
 

@@ -195,5 +195,5 @@ fn out_of_memory(needed: usize, free: usize) -> Error {
         ErrorKind::Budget,
         format!("the job needs {} of device memory, and {} is free", size(needed), size(free)),
     )
-    .with_help("give a smaller --device-memory, or none")
+    .with_help("give a smaller --device-memory, or none; nvidia-smi shows what other processes hold")
 }

@@ -42,7 +42,8 @@ impl StagingRing<'_> {
         let plan = Transfer { machine: &self.machine, operands, ring, device_bytes: device.bytes() };
 
         let slots = self.slots.all();
-        let start = PinnedAddress { on_host: slots.side.address, mapped: slots.address(), device: 0 };
+        let start =
+            PinnedAddress { on_host: slots.side.address, mapped: slots.address(), device: 0, is_refused: false };
         let addresses = Addresses {
             device: Some((DeviceAddress(device.address()), device.bytes())),
             ring: Some((start, slots.bytes())),

@@ -21,6 +21,10 @@ macro_rules! dtypes {
                 match self { $(Self::$variant => $name,)* }
             }
 
+            pub(crate) fn from_name(name: &str) -> Option<Self> {
+                match name { $($name => Some(Self::$variant),)* _ => None }
+            }
+
             /// NumPy's code, without the byte order.
             pub(crate) fn numpy_code(self) -> &'static str {
                 match self { $(Self::$variant => $numpy,)* }

@@ -1,8 +1,8 @@
 //! The header of NumPy's .npy format: a magic string, a version, a length, and a Python dictionary.
 
 use super::DType;
+use super::header::{Header, Refusal};
 use py_literal::Value;
-use std::io::Read;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -12,58 +12,52 @@ const LONGEST_HEADER: usize = 10_000;
 /// NumPy aligns the data to this.
 const ALIGNMENT: usize = 64;
 
-#[derive(Debug, PartialEq)]
-pub struct Header {
-    pub dtype: DType,
-    pub big_endian: bool,
-    pub fortran_order: bool,
-    pub shape: Vec<usize>,
-    pub data_start: usize,
+/// The magic string, the version, the length and the header.
+pub const LONGEST_START: usize = 12 + LONGEST_HEADER;
+
+/// Or the start of one.
+pub fn is_one(start: &[u8]) -> bool {
+    !start.is_empty() && start.iter().zip(MAGIC).all(|(found, expected)| found == expected)
 }
 
-/// The error is the cause alone, without the file's name.
-pub fn read_header(file: impl Read) -> Result<Header, String> {
-    let mut bytes = Vec::new();
-    file.take((12 + LONGEST_HEADER) as u64).read_to_end(&mut bytes).map_err(|cause| cause.to_string())?;
-    let (text_start, length) = match *bytes.strip_prefix(MAGIC).ok_or_else(|| foreign(&bytes))? {
+/// `start` is the file's first [`LONGEST_START`] bytes, or all of it.
+pub fn read_header(start: &[u8]) -> Result<Header, Refusal> {
+    let (text_start, length) = match *start.get(MAGIC.len()..).unwrap_or_default() {
         [1, _, a, b, ..] => (10, u16::from_le_bytes([a, b]).into()),
         [2 | 3, _, a, b, c, d, ..] => (12, u32::from_le_bytes([a, b, c, d]) as usize),
-        [major @ (0 | 4..), ..] => return Err(format!("it has version {major} of the .npy format; 1 to 3 are known")),
-        _ => return Err("it is cut short, inside its header".into()),
+        [major @ (0 | 4..), ..] => {
+            let cause = format!("it has version {major} of the .npy format; 1 to 3 are known");
+            return Err(Refusal::new(cause, "write it again with numpy.save"));
+        }
+        _ => return Err(Refusal::cut_short(start.len(), 12)),
     };
     if length > LONGEST_HEADER {
-        return Err(format!("its header claims {length} bytes, and the limit is {LONGEST_HEADER}"));
+        return Err(Refusal::header_too_long(length as u64, LONGEST_HEADER));
     }
-    let text = bytes.get(text_start..text_start + length).ok_or("it is cut short, inside its header")?;
-    parse(&String::from_utf8_lossy(text), text_start + length)
+    let end = text_start + length;
+    let text = start.get(text_start..end).ok_or_else(|| Refusal::cut_short(start.len(), end as u128))?;
+    parse(&String::from_utf8_lossy(text), end)
 }
 
-fn foreign(start: &[u8]) -> &'static str {
-    match start {
-        [] => "it is empty",
-        [b'P', b'K', 3, 4, ..] => "it is a zip archive, such as .npz, not a .npy file; unzip it first",
-        [0x89, b'H', b'D', b'F', ..] => "it is an HDF5 file, not a .npy file",
-        _ if start.starts_with(b"version https://git-lfs") => "it is a Git LFS pointer; run `git lfs pull`",
-        _ if MAGIC.starts_with(start) => "it is cut short, inside its header",
-        _ => "it is not a .npy file, as numpy.save writes them",
-    }
-}
-
-fn parse(text: &str, data_start: usize) -> Result<Header, String> {
-    const MALFORMED: &str = "its header is malformed";
+fn parse(text: &str, data_start: usize) -> Result<Header, Refusal> {
+    const TO_NUMBERS: &str = "pick or convert the numbers with astype in NumPy, and save them again";
+    let malformed = |part: &str| Refusal::malformed(format!("it has no valid {part}"));
     // A plain array has one dictionary and one tuple. The parser's time grows exponentially with deeper nesting.
     if text.matches(['{', '(', '[']).count() > 2 {
-        return Err("its elements are not plain numbers: it holds a structured array, or dates".into());
+        return Err(Refusal::new(
+            "its elements are not plain numbers: it holds a structured array, or dates",
+            TO_NUMBERS,
+        ));
     }
     // Python 2 wrote a shape as (2L, 3L).
     let text = text.replace("L,", ",").replace("L)", ")");
-    let dictionary = text.trim().parse::<Value>().map_err(|_| MALFORMED)?;
+    let dictionary = text.trim().parse::<Value>().map_err(|_| malformed("dictionary"))?;
     let field = |name: &str| {
         let entry = dictionary.as_dict()?.iter().find(|(key, _)| key.as_string().is_some_and(|key| key == name));
         entry.map(|(_, value)| value)
     };
 
-    let descr = field("descr").and_then(Value::as_string).ok_or(MALFORMED)?;
+    let descr = field("descr").and_then(Value::as_string).ok_or_else(|| malformed("element type"))?;
     let code = descr.trim_start_matches(['<', '>', '|', '=']);
     let dtype = DType::from_numpy_code(code).ok_or_else(|| {
         let kind = match code.chars().next() {
@@ -71,12 +65,19 @@ fn parse(text: &str, data_start: usize) -> Result<Header, String> {
             Some('O') => "Python objects",
             _ => "of a type that is not supported",
         };
-        format!("its elements are {kind} ({descr:?}); floats, complex numbers, integers and booleans can be read")
+        let known = "floats, complex numbers, integers and booleans can be read";
+        Refusal::new(format!("its elements are {kind} ({descr:?}); {known}"), TO_NUMBERS)
     })?;
-    let fortran_order = field("fortran_order").and_then(Value::as_boolean).ok_or(MALFORMED)?;
-    let lengths = field("shape").and_then(Value::as_tuple).ok_or(MALFORMED)?;
+    let fortran_order = field("fortran_order").and_then(Value::as_boolean).ok_or_else(|| malformed("order"))?;
+    let lengths = field("shape").and_then(Value::as_tuple).ok_or_else(|| malformed("shape"))?;
     let shape: Option<Vec<usize>> = lengths.iter().map(|length| length.as_integer()?.try_into().ok()).collect();
-    Ok(Header { dtype, big_endian: descr.starts_with('>'), fortran_order, shape: shape.ok_or(MALFORMED)?, data_start })
+    Ok(Header {
+        dtype,
+        big_endian: descr.starts_with('>'),
+        fortran_order,
+        shape: shape.ok_or_else(|| malformed("shape"))?,
+        data_start,
+    })
 }
 
 /// The version 1 header of a little-endian array in C order.

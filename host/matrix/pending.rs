@@ -11,6 +11,8 @@ use tempfile::TempPath;
 
 const TEMPORARY_PREFIX: &str = ".tiled-";
 
+const SYNCED_AT_ONCE: usize = 32 << 20;
+
 /// The temporary names in use, on file systems that cannot hold a file without a name.
 static UNFINISHED: Mutex<Vec<TempPath>> = Mutex::new(Vec::new());
 
@@ -66,7 +68,17 @@ impl PendingFile {
         &self.target
     }
 
+    /// Does all of a commit that can take long, or find the disk full.
+    ///
+    /// A file that replaces another is written to the disk first, or a power cut could leave neither. So is one on a file
+    /// system without unnamed files: those are mostly remote, and may tell of a failed write only now.
+    pub fn prepare_commit(&self) -> Result<()> {
+        let must_sync = self.target.exists() || !self.is_unnamed();
+        if must_sync { sync(&self.file).map_err(|cause| Error::io("write", &self.path, cause)) } else { Ok(()) }
+    }
+
     pub fn commit(self) -> Result<()> {
+        self.prepare_commit()?;
         let _no_exit_meanwhile = unfinished();
         let renamed = match &self.temporary_name {
             Some(name) => fs::rename(name, &self.target),
@@ -90,6 +102,23 @@ impl Drop for PendingFile {
             unfinished().retain(|other| **other != **name);
         }
     }
+}
+
+/// A process cannot end while it waits for the disk. So it waits in pieces, and Ctrl-C stays quick.
+fn sync(file: &File) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    for start in (0..file.metadata()?.len() as i64).step_by(SYNCED_AT_ONCE) {
+        let flags = libc::SYNC_FILE_RANGE_WAIT_BEFORE | libc::SYNC_FILE_RANGE_WRITE | libc::SYNC_FILE_RANGE_WAIT_AFTER;
+        // SAFETY: the call takes only numbers, and the file is open.
+        if unsafe { libc::sync_file_range(file.as_raw_fd(), start, SYNCED_AT_ONCE as i64, flags) } != 0 {
+            // A failed write is told only once. Any other error says that this call is not to be had.
+            let cause = io::Error::last_os_error();
+            if matches!(cause.raw_os_error(), Some(libc::EIO | libc::ENOSPC | libc::EDQUOT)) {
+                return Err(cause);
+            }
+        }
+    }
+    file.sync_data()
 }
 
 /// The path that will be replaced or made, and the permissions of the file that is there.

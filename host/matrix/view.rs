@@ -1,6 +1,6 @@
 //! Strided views of a matrix, wherever on the host it lives.
 
-use super::{DType, Element, Rect, file::OpenFile};
+use super::{DType, Element, OpenFile, Rect};
 use crate::{Error, ErrorKind, Result};
 use ndarray::{ArrayView2, ArrayViewMut2};
 use std::ops::{Bound, Range, RangeBounds};
@@ -14,6 +14,8 @@ pub struct PinnedAddress {
     pub(crate) mapped: usize,
     /// The device that pinned it. To any other, the memory is pageable.
     pub(crate) device: usize,
+    /// Only for a ring that the driver would not pin, and so stages itself. No kernel can address it.
+    pub(crate) is_refused: bool,
 }
 
 impl PinnedAddress {

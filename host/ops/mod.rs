@@ -23,7 +23,7 @@ pub use own_kernel::TileKernel;
 pub use reduce::{Per, Statistic};
 pub use sample::{integers, values};
 
-use crate::matrix::{Input, View, ViewMut};
+use crate::matrix::{Input, View};
 use crate::plan::{Machine, Plan};
 use crate::{DType, Result, Verification};
 use elementwise::Elementwise;
@@ -31,6 +31,7 @@ use feed::Feed;
 use kernels::numbers::convert::CONVERT;
 use operands::{Operands, Typed};
 
+#[derive(Clone)]
 pub enum Operation<'a> {
     /// A transpose is a copy of the transposed view.
     Copy(Input<'a>),
@@ -57,9 +58,8 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    /// `device` tells which pinned operands the device can reach.
-    pub fn new(operation: Operation<'a>, outputs: Vec<ViewMut<'a>>, machine: &Machine, device: usize) -> Result<Self> {
-        let outputs: Vec<View> = outputs.into_iter().map(ViewMut::into_view).collect();
+    /// `device` tells which pinned operands the device can reach. Each output is the view of a `ViewMut`.
+    pub fn new(operation: Operation<'a>, outputs: &[View<'a>], machine: &Machine, device: usize) -> Result<Self> {
         let (output, mut operands) = (outputs[0], Operands::new(device));
         // Kernels write along the stored rows. If those are the result's columns, the whole job is transposed.
         let (stored_output, flip) = output.as_stored();
@@ -136,7 +136,7 @@ impl<'a> Job<'a> {
                 Self::of(plan, operands, move || matmul::verify([a, a], (centers, None), output, rounding))
             }
             Operation::Reduce(input, per, statistics) => {
-                let (columns, rows) = reduce::check(input, per, &statistics, &outputs)?;
+                let (columns, rows) = reduce::check(input, per, &statistics, outputs)?;
                 let port = operands.input(columns);
                 let results =
                     statistics.iter().zip(&rows).map(|(&statistic, &row)| (statistic, operands.output(row))).collect();

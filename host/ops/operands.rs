@@ -1,6 +1,6 @@
 //! A job's matrices: as the runner needs them, and as a plan does.
 
-use crate::matrix::{Rect, Storage};
+use crate::matrix::{OpenFile, Rect, Storage};
 use crate::plan::{Argument, Layout, OnDevice, Operand, Place, Reachable, Tile};
 use crate::{DType, View};
 use kernels::numbers::{Format, Kind};
@@ -40,6 +40,14 @@ impl<'a> Operands<'a> {
     /// For a kernel that cannot be told to turn it. A matrix that is stored by columns is then gathered cell by cell.
     pub fn by_rows(&mut self, view: View<'a>, is_output: bool) -> Port {
         self.add((view.with_plain_strides(), false), is_output)
+    }
+
+    /// The files that the job only reads.
+    pub fn input_files(&self) -> impl Iterator<Item = &'a OpenFile> {
+        let file_of = |view: &View<'a>| if let Storage::File(file, _) = view.storage { Some(file) } else { None };
+        let outputs = self.views.iter().zip(&self.described).filter(|(_, operand)| operand.is_output);
+        let written: Vec<&OpenFile> = outputs.filter_map(|(view, _)| file_of(view)).collect();
+        self.views.iter().filter_map(file_of).filter(move |&file| !written.iter().any(|&it| std::ptr::eq(it, file)))
     }
 
     pub fn writes_a_file(&self) -> bool {

@@ -18,6 +18,7 @@ fn h100(device_budget: usize) -> Machine {
         host_page: 4096,
         device_budget,
         pinned_budget: 256 << 20,
+        free_bytes: None,
         zero_copy: false,
         chooses_routes: true,
         precision: Precision::Full,

@@ -53,6 +53,8 @@ pub struct Machine {
     /// Both budgets are such multiples.
     pub device_budget: usize,
     pub pinned_budget: usize,
+    /// The free device memory, if that is what set the budget.
+    pub free_bytes: Option<usize>,
     pub zero_copy: bool,
     /// Whether the route was left to the planner.
     pub chooses_routes: bool,
@@ -104,6 +106,11 @@ impl Machine {
 
     pub fn budget_too_small(&self, needed: usize) -> Error {
         let needed = needed.next_multiple_of(self.granularity);
+        if let Some(free) = self.free_bytes {
+            // Half of so little is held back for the kernels' code.
+            let message = format!("the job needs {} of device memory, and {} is free", size(2 * needed), size(free));
+            return Error::new(ErrorKind::Budget, message).with_help("nvidia-smi shows what other processes hold");
+        }
         let message = format!("the device memory budget is too small for one tile, which takes {}", size(needed));
         Error::new(ErrorKind::Budget, message)
             .with_help(format!("give --device-memory {}KiB or more", needed.div_ceil(1024)))

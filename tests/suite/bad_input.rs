@@ -14,7 +14,15 @@ fn files_that_are_not_whole_matrices() {
         (whole[..30].to_vec(), "cut short"),
         (whole[..3].to_vec(), "cut short"),
         (Vec::new(), "empty"),
-        (b"1,2,3\n4,5,6\n".to_vec(), "not a .npy file"),
+        (b"1,2,3\n4,5,6\n".to_vec(), "text, such as CSV"),
+        ("\u{feff}größe;b\r\n1,5;2\r\n".into(), "text, such as CSV"),
+        (b"\xff\xfe1\0,\0".to_vec(), "text, such as CSV"),
+        (b"id,name,{json}\n".to_vec(), "text, such as CSV"),
+        (b"\x89HDF\r\n\x1a\n".to_vec(), "HDF5"),
+        (b"version https://git-lfs.github.com/spec/v1\n".to_vec(), "git lfs pull"),
+        (b"\x80\x04\x95\0".to_vec(), "unknown format"),
+        (npy(1, "{'descr': [('x', '<f4')], 'fortran_order': False, 'shape': (2,), }", &[0; 8]), "structured"),
+        (with("<V2", "(2, 3)"), "--input-dtype bf16"),
         (b"PK\x03\x04rest".to_vec(), ".npz"),
         (b"\x93NUMPY\x02\x00\xff\xff\xff\xff".to_vec(), "the limit is 10000"),
         (npy(9, "{}", &[]), "version 9"),
@@ -27,12 +35,14 @@ fn files_that_are_not_whole_matrices() {
         (with("|O", "(2, 3)"), "Python objects"),
     ] {
         fs::write(sandbox.path("bad.npy"), contents).unwrap();
-        sandbox.refuses("transpose bad.npy -o out.npy", &["bad.npy", cause]);
+        sandbox.refuses("transpose bad.npy -o out.npy", &["bad.npy", cause, "help: "]);
     }
     sandbox.refuses("info missing.npy", &["missing.npy", "No such file"]);
     sandbox.refuses("info .", &["folder"]);
     sandbox.refuses("info /dev/null", &["a pipe or a device"]);
     sandbox.refuses("info \x1b[31m", &["\\u{1b}[31m"]);
+    let usage = sandbox.command("info a.npy \x1b]0;title\x07").env("CLICOLOR_FORCE", "1").assert().code(2);
+    assert!(!usage.get_output().stderr.iter().any(|byte| [0x1b, 0x07].contains(byte)));
 }
 
 #[test]

@@ -2,8 +2,7 @@
 
 use crate::fixtures::{Sandbox, load};
 use serde_json::{Value, json};
-use std::process::Stdio;
-use std::{fs, io::BufRead};
+use std::fs;
 
 const LANES: [&str; 5] = ["read", "upload", "compute", "download", "write"];
 
@@ -88,19 +87,4 @@ fn the_tour_shows_three_checked_patterns_with_their_timelines() {
     // What it suggests must work, too.
     let suggestions: Vec<&str> = text.lines().filter_map(|line| line.strip_prefix("  tiled ")).collect();
     assert_eq!(suggestions.iter().map(|line| sandbox.run(line)).filter(|printed| !printed.is_empty()).count(), 4);
-}
-
-#[test]
-fn an_interrupted_job_leaves_the_old_output_and_nothing_else() {
-    let sandbox = Sandbox::new();
-    let old = fs::read(sandbox.path("a.npy")).unwrap();
-    let mut process = sandbox.process("random 4000x8000 -o a.npy --pinned-memory 4k");
-    let mut child = process.env("CUDA_VISIBLE_DEVICES", "").stderr(Stdio::piped()).spawn().unwrap();
-    // The notice comes when the output is open and the work begins.
-    std::io::BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
-
-    rustix::process::kill_process(rustix::process::Pid::from_child(&child), rustix::process::Signal::INT).unwrap();
-
-    assert_eq!(child.wait().unwrap().code(), Some(130));
-    assert_eq!((sandbox.names(), fs::read(sandbox.path("a.npy")).unwrap()), (vec!["a.npy".into()], old));
 }

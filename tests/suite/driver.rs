@@ -4,43 +4,79 @@ use crate::fixtures::{Sandbox, header, npy};
 use assert_cmd::Command;
 use std::fs;
 
-/// The command, with a `libcuda.so.1` first on its path whose `cuInit` returns this code.
-#[cfg(target_os = "linux")]
-fn with_driver(sandbox: &Sandbox, code: u32, line: &str) -> Command {
-    // A GPU machine may have a C compiler and no Rust one.
-    fs::write(sandbox.path("driver.c"), format!("int cuInit(unsigned flags) {{ return {code}; }}")).unwrap();
-    let mut compiler = Command::new("cc");
-    compiler
-        .current_dir(sandbox.path(""))
-        .args(["-shared", "-fPIC", "driver.c", "-o", "libcuda.so.1"])
-        .assert()
-        .success();
+/// A folder with a `libcuda.so.1` whose GPU does nothing. A GPU machine may have a C compiler and no Rust one.
+fn fake_driver() -> Sandbox {
+    let folder = Sandbox::new();
+    fs::write(folder.path("driver.c"), include_str!("fake_driver.c")).unwrap();
+    let arguments = ["-shared", "-fPIC", "driver.c", "-o", "libcuda.so.1"];
+    Command::new("cc").current_dir(folder.path("")).args(arguments).assert().success();
+    folder
+}
+
+fn on(driver: &Sandbox, sandbox: &Sandbox, line: &str, settings: &[(&str, usize)]) -> Command {
     let mut command = sandbox.command(line);
-    command.env("LD_LIBRARY_PATH", sandbox.path(""));
+    command.env("LD_LIBRARY_PATH", driver.path("")).env("FAKE_LOG", driver.path("log")).env_remove("TILED_PTX");
+    command.envs(settings.iter().map(|(name, value)| (format!("FAKE_{name}"), value.to_string())));
     command
 }
 
 #[test]
-#[cfg(target_os = "linux")]
-fn a_driver_that_fails_is_an_error_with_its_own_code() {
-    let sandbox = Sandbox::new();
-    // 34 is a stub library, 803 a driver mismatch, and 12345 newer than any list of codes.
-    for code in [34, 803, 12345] {
-        let mut command = with_driver(&sandbox, code, "transpose a.npy -o out.npy");
-        sandbox.refuses_command(&mut command, &[&format!("CUDA error {code} "), "--device emulator"]);
+fn a_driver_or_a_card_that_will_not_do_says_what_was_found_and_what_is_needed() {
+    let (driver, sandbox, line) = (fake_driver(), Sandbox::new(), "transpose a.npy -o out.npy");
+    for (settings, words) in [
+        (&[("FAIL", 0), ("CODE", 34)][..], &["CUDA error 34 ", "stub", "--device emulator"][..]),
+        (&[("FAIL", 0), ("CODE", 803)], &["CUDA error 803 ", "restart"]),
+        // Newer than any list of codes.
+        (&[("FAIL", 0), ("CODE", 12345)], &["CUDA error 12345 ", "nvidia-smi"]),
+        (&[("VERSION", 10020)], &["has CUDA 10.2, and 11.0 is needed", "release 450"]),
+        (&[("MAJOR", 6)], &["a fake GPU has compute capability 6.0", "7.5 or later"]),
+        (&[("FREE", 1 << 20)], &["the job needs 4.0 MiB of device memory, and 1.0 MiB is free"]),
+    ] {
+        sandbox.refuses_command(&mut on(&driver, &sandbox, line, settings), words);
     }
-    let mut command = with_driver(&sandbox, 0, "transpose a.npy -o out.npy");
-    fs::write(sandbox.path("libcuda.so.1"), "not a library").unwrap();
-    sandbox.refuses_command(&mut command, &["does not load"]);
+    let mut too_much = on(&driver, &sandbox, "random 9000x9000 -o out.npy --device-memory 1g", &[("FREE", 5 << 20)]);
+    sandbox.refuses_command(&mut too_much, &["the job needs", "and 5.0 MiB is free"]);
+    let mut seventh = on(&driver, &sandbox, &format!("{line} --device cuda:7"), &[]);
+    sandbox.refuses_command(&mut seventh, &["there is no cuda:7: the last GPU is cuda:0"]);
+    fs::write(driver.path("libcuda.so.1"), "not a library").unwrap();
+    sandbox.refuses_command(&mut on(&driver, &sandbox, line, &[]), &["does not load"]);
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+fn whichever_driver_call_fails_its_code_is_named_and_nothing_leaks() {
+    let (driver, sandbox, line) = (fake_driver(), Sandbox::new(), "matmul a.npy a.npy --transpose-b -o out.npy");
+    let log = || -> Vec<usize> {
+        fs::read_to_string(driver.path("log")).unwrap().split(' ').map(|count| count.parse().unwrap()).collect()
+    };
+    on(&driver, &sandbox, line, &[]).assert().success();
+    let (calls, mut failed) = (log()[0], 0);
+    for call in 0..calls {
+        fs::write(sandbox.path("out.npy"), "old").unwrap();
+        let output = on(&driver, &sandbox, line, &[("FAIL", call)]).output().unwrap();
+        let (told, stands) =
+            (String::from_utf8(output.stderr).unwrap(), fs::read(sandbox.path("out.npy")).unwrap() == b"old");
+        match output.status.code() {
+            Some(1) => assert!(told.contains("CUDA error 719 (injected)") && stands, "call {call}: {told}"),
+            // Pinning was refused; or the threads' timing saved a few waits, and the job ended before this call.
+            Some(0) => assert!(told.contains("unpinned memory") || log()[0] <= call, "call {call}: {told}"),
+            _ => panic!("call {call}: {told}"),
+        }
+        failed += usize::from(stands);
+        assert_eq!(
+            (&log()[1..], sandbox.names()),
+            (&[0, 0][..], vec!["a.npy".into(), "out.npy".into()]),
+            "call {call}"
+        );
+    }
+    assert!(failed > 60, "only {failed} calls failed");
+}
+
+#[test]
 fn a_driver_without_a_gpu_means_the_emulator_in_one_line() {
-    let sandbox = Sandbox::new();
+    let (driver, sandbox, line) = (fake_driver(), Sandbox::new(), "transpose a.npy -o out.npy");
     let notice = "note: the NVIDIA driver sees no GPU, so the kernels run on the CPU, in the emulator\n";
-    with_driver(&sandbox, 100, "transpose a.npy -o out.npy").assert().success().stderr(notice);
-    with_driver(&sandbox, 999, "transpose a.npy -o out.npy --device emulator").assert().success().stderr("");
+    on(&driver, &sandbox, line, &[("FAIL", 0), ("CODE", 100)]).assert().success().stderr(notice);
+    on(&driver, &sandbox, &format!("{line} --device emulator"), &[("FAIL", 0)]).assert().success().stderr("");
 }
 
 #[test]

@@ -12,6 +12,7 @@ fn every_way_to_save_a_matrix_gives_the_same_result() {
     for (name, file) in [
         ("version-2", npy(2, &plain, &little)),
         ("version-3.npy", npy(3, &plain, &little)),
+        ("data-at-byte-80", npy(1, &format!("{plain:69}"), &little)),
         ("python:2", npy(1, &header("<f4", "False", "(2L, 3L)"), &little)),
         ("größer", npy(1, &header(">f4", "False", "(2, 3)"), &bytes(by_rows, f32::to_be_bytes))),
         ("fortran", npy(1, &header("<f4", "True", "(2, 3)"), &bytes(by_columns, f32::to_le_bytes))),
@@ -55,6 +56,27 @@ fn the_output_may_be_an_input_or_a_link() {
     assert!(sandbox.path("link").is_symlink());
     assert_eq!(load::<f64>(&sandbox.path("a.npy")).1, [1.0, 4.0, 2.0, 5.0, 3.0, 6.0]);
     assert_eq!(sandbox.names(), ["a.npy", "link"]);
+
+    // The other name of a hard link keeps the old matrix.
+    fs::hard_link(sandbox.path("a.npy"), sandbox.path("twin")).unwrap();
+    sandbox.run("map add a.npy a.npy -o twin");
+    assert_eq!(load::<f64>(&sandbox.path("twin")).1, [2.0, 8.0, 4.0, 10.0, 6.0, 12.0]);
+    assert_eq!(load::<f64>(&sandbox.path("a.npy")).1, [1.0, 4.0, 2.0, 5.0, 3.0, 6.0]);
+}
+
+#[test]
+fn an_input_may_have_spaces_in_its_name_and_be_in_a_read_only_folder() {
+    use std::os::unix::fs::PermissionsExt;
+    let (sandbox, shelf) = (Sandbox::new(), Sandbox::new());
+    let input = shelf.path("données d'été: 2.npy");
+    fs::rename(shelf.path("a.npy"), &input).unwrap();
+    let permit = |path: &std::path::Path, mode| fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
+    permit(&input, 0o444);
+    permit(&shelf.path(""), 0o555);
+    let outcome = sandbox.command("transpose -o t.npy").arg(&input).assert();
+    permit(&shelf.path(""), 0o755);
+    outcome.success();
+    assert_eq!(load::<f64>(&sandbox.path("t.npy")).1, [1.0, 4.0, 2.0, 5.0, 3.0, 6.0]);
 }
 
 #[test]

@@ -115,6 +115,26 @@ fn check_movers(rungs: &[&'static [Kernel]], blocks: Option<usize>, turns: bool)
     }
 }
 
+/// With rows of 32 in a grid's y, this would take 65,536 blocks there, which is one too many.
+#[test]
+fn a_thin_matrix_is_turned_as_one_tile() {
+    let (engine, long) = (engine(), if engine().is_emulated() { 1025 } else { 2_097_121 });
+    if engine.is_emulated() {
+        crate::fixtures::say_skipped("a tile of 2,097,121 x 2");
+    }
+    for (kernel, width) in
+        runnable(&engine, &[&transpose::padded::TRANSPOSE_PADDED, &transpose::swizzled::TRANSPOSE_SWIZZLED])
+    {
+        for (rows, cols) in [(long, 2), (2, long)] {
+            let input = Matrix::new(&engine, (rows, cols), (width, ALIGNED), random_cell);
+            let mut output = Matrix::new(&engine, (cols, rows), (width, ALIGNED), |_, _| 0);
+            launch(&engine, (kernel, None), &[&input], &mut output, &[]);
+            let expected = Matrix::new(&engine, (cols, rows), (width, ALIGNED), |i, j| random_cell(j, i));
+            assert!(output.equals(&expected), "{} on {rows} x {cols}", kernel.name);
+        }
+    }
+}
+
 #[test]
 fn copies() {
     use copy::*;

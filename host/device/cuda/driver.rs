@@ -32,6 +32,14 @@ pub fn is_installed() -> Result<bool> {
     Err(Error::new(ErrorKind::Device, format!("the NVIDIA driver does not load: {text}")))
 }
 
+/// The newest CUDA that the driver has, as (major, minor). It answers even where it cannot start.
+pub fn cuda_version() -> Option<(i32, i32)> {
+    let mut version = 0;
+    // SAFETY: the driver writes one integer.
+    let outcome = unsafe { cuDriverGetVersion(&mut version) };
+    (outcome == CUresult::CUDA_SUCCESS && version > 0).then_some((version / 1000, version % 1000 / 10))
+}
+
 /// The driver's own code for this thread's last call.
 pub fn last_code() -> u32 {
     LAST_CODE.get()
@@ -89,6 +97,7 @@ macro_rules! forward {
 
 forward! {
     cuInit(flags: c_uint);
+    cuDriverGetVersion(version: *mut c_int);
     cuGetErrorString(code: u32, text: *mut *const c_char);
     cuDeviceGet(device: *mut CUdevice, ordinal: c_int);
     cuDeviceGetCount(count: *mut c_int);

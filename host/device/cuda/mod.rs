@@ -41,22 +41,39 @@ pub fn open(number: u32, forced: Option<Arch>) -> Result<Search> {
     }
     let count = match cust::init(cust::CudaFlags::empty()).and_then(|()| cust::device::Device::num_devices()) {
         Err(_) if driver::last_code() == driver::NO_DEVICE => 0,
-        outcome => outcome
-            .or_cannot("start the NVIDIA driver")
-            .map_err(|error| error.with_help("see whether nvidia-smi works; --device emulator runs on the CPU"))?,
+        outcome => outcome.or_cannot("start the NVIDIA driver").map_err(explain_failed_start)?,
     };
     if count == 0 {
         return Ok(Search::Absent("the NVIDIA driver sees no GPU"));
+    }
+    if let Some((major, minor)) = driver::cuda_version().filter(|&version| version < (11, 0)) {
+        let message = format!("the NVIDIA driver has CUDA {major}.{minor}, and 11.0 is needed");
+        return Err(Error::new(ErrorKind::Device, message).with_help("update the driver to release 450 or later"));
     }
     if number >= count {
         return Err(Error::new(
             ErrorKind::Device,
             format!("there is no cuda:{number}: the last GPU is cuda:{}", count - 1),
-        ));
+        )
+        .with_help("nvidia-smi lists the GPUs; CUDA_VISIBLE_DEVICES hides and renumbers them"));
     }
     let device = Arc::new(Cuda::new(number, forced)?);
     opened.insert((number, forced), device.clone());
     Ok(Search::Found(device))
+}
+
+fn explain_failed_start(error: Error) -> Error {
+    let advice = match driver::last_code() {
+        34 => {
+            "the libcuda.so.1 that was found is the toolkit's stub, and the driver's own is needed: take the stubs \
+               folder off LD_LIBRARY_PATH"
+        }
+        803 | 804 => {
+            "libcuda.so.1 and the kernel's module must be of one release: after an update, restart the machine"
+        }
+        _ => "see whether nvidia-smi works",
+    };
+    error.with_help(format!("{advice}; --device emulator runs on the CPU"))
 }
 
 fn attribute(device: cust::device::Device, which: Attribute) -> Result<usize> {
@@ -84,7 +101,9 @@ impl Cuda {
             attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
         );
         let candidates = modules::candidates(&name, capability, forced)?;
-        let context = Context::new(device).or_cannot("create a context on the GPU")?;
+        let context = Context::new(device).or_cannot("create a context on the GPU").map_err(|error| {
+            error.with_help("a context needs about 500 MiB of the card; nvidia-smi shows what other processes hold")
+        })?;
         let modules = Modules::first_that_loads(&candidates)?;
 
         let f32_lanes = if capability <= (8, 0) { 64 } else { 128 };
@@ -145,8 +164,7 @@ impl Device for Cuda {
         // SAFETY: the caller promises the pages, and the driver writes one address.
         unsafe {
             sys::cuMemHostRegister_v2(start, pages.len(), sys::CU_MEMHOSTREGISTER_DEVICEMAP)
-                .or_cannot(&format!("pin {} of host memory", size(pages.len())))
-                .map_err(|error| error.with_help("try a smaller --pinned-memory"))?;
+                .or_cannot(&format!("pin {} of host memory", size(pages.len())))?;
             let outcome = sys::cuMemHostGetDevicePointer_v2(&mut mapped, start, 0).or_cannot("map pinned memory");
             outcome.inspect_err(|_| self.unpin(pages.start))?;
         }

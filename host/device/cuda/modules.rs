@@ -42,7 +42,9 @@ pub fn candidates(gpu: &str, capability: (usize, usize), forced: Option<Arch>) -
     if candidates.is_empty() {
         let ((major, minor), arch) = (capability, forced.unwrap_or(Arch::Sm75));
         let message = format!("{gpu} has compute capability {major}.{minor}, and cannot run kernels for {arch}");
-        return Err(Error::new(ErrorKind::Device, message));
+        let needed = ["7.5 or later, as from Turing on", "8.0 or later", "9.0"][arch as usize];
+        let help = format!("they need {needed}; --device emulator runs on the CPU");
+        return Err(Error::new(ErrorKind::Device, message).with_help(help));
     }
     Ok(candidates)
 }

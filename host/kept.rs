@@ -1,0 +1,83 @@
+//! What an engine keeps between jobs, because pinning and allocating are slow.
+
+use crate::device::{Device, DeviceMemory, PinnedMemory};
+use crate::{ErrorKind, Result, error::size, plan::Machine};
+use std::sync::Arc;
+
+/// A job that needs more device memory gives it back at once. It runs long enough not to notice the allocation.
+const MOST_KEPT_DEVICE_BYTES: usize = 16 << 20;
+
+/// With less than this, the driver's own staging is as fast.
+const SMALLEST_USEFUL_RING: usize = 1 << 20;
+
+#[derive(Default)]
+pub struct Kept {
+    pub ring: Option<PinnedMemory>,
+    memory: Option<DeviceMemory>,
+}
+
+/// What is left after the driver has refused to pin a ring, as it does under WSL and in some containers.
+#[derive(Clone, PartialEq)]
+pub struct PinningLimit {
+    /// What to try next. With none, the ring is ordinary memory.
+    bytes: Option<usize>,
+    cause: String,
+}
+
+impl PinningLimit {
+    pub fn apply(&self, machine: &mut Machine) {
+        match self.bytes {
+            Some(bytes) => machine.pinned_budget = machine.pinned_budget.min(bytes - bytes % machine.host_page),
+            None => machine.zero_copy = false,
+        }
+    }
+
+    pub fn notice(&self) -> String {
+        match self.bytes {
+            Some(bytes) => format!("{}; staging through at most {} instead", self.cause, size(bytes)),
+            None => format!("{}; copying from unpinned memory instead, which is several times slower", self.cause),
+        }
+    }
+}
+
+impl Kept {
+    /// Makes sure of a ring of this size. If the driver refuses it, gives the limit to plan with instead.
+    pub fn grow_ring(
+        &mut self,
+        device: &Arc<dyn Device>,
+        bytes: usize,
+        limit: Option<&PinningLimit>,
+    ) -> Result<Option<PinningLimit>> {
+        if self.ring.as_ref().map_or(0, PinnedMemory::bytes) >= bytes {
+            return Ok(None);
+        }
+        self.ring = None; // First, or both would be pinned at once.
+        let pins = limit.is_none_or(|limit| limit.bytes.is_some());
+        match if pins { PinnedMemory::new(device, bytes) } else { PinnedMemory::unpinned(device, bytes) } {
+            Ok(ring) => self.ring = Some(ring),
+            Err(error) if error.kind() == ErrorKind::Device => {
+                let smaller = Some(bytes / 4).filter(|&bytes| bytes >= SMALLEST_USEFUL_RING);
+                let cause = limit.map_or_else(|| error.to_string(), |limit| limit.cause.clone());
+                return Ok(Some(PinningLimit { bytes: smaller, cause }));
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(None)
+    }
+
+    pub fn pinned_bytes(&self) -> usize {
+        self.ring.as_ref().filter(|ring| !ring.start().is_refused).map_or(0, PinnedMemory::bytes)
+    }
+
+    /// Exactly so much device memory, which the last job may have left.
+    pub fn take_memory(&mut self, device: &Arc<dyn Device>, bytes: usize) -> Result<Option<DeviceMemory>> {
+        match self.memory.take().filter(|memory| memory.bytes() == bytes) {
+            None if bytes > 0 => DeviceMemory::new(device, bytes).map(Some),
+            kept => Ok(kept),
+        }
+    }
+
+    pub fn return_memory(&mut self, memory: Option<DeviceMemory>) {
+        self.memory = memory.filter(|memory| memory.bytes() <= MOST_KEPT_DEVICE_BYTES);
+    }
+}

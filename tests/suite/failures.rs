@@ -1,0 +1,61 @@
+//! Signals, limits and closed pipes: the old output stands, and nothing is left behind.
+
+use crate::fixtures::{Sandbox, load};
+use assert_cmd::Command;
+use rustix::process::{Pid, Signal, kill_process};
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::ExitStatusExt;
+use std::{fs, process::Stdio};
+
+#[test]
+fn a_job_that_is_stopped_leaves_the_old_output_and_nothing_else() {
+    let sandbox = Sandbox::new();
+    let old = fs::read(sandbox.path("a.npy")).unwrap();
+    for (signal, ending) in
+        [(Signal::INT, (Some(130), None)), (Signal::TERM, (Some(143), None)), (Signal::KILL, (None, Some(9)))]
+    {
+        let mut process = sandbox.process("random 4000x8000 -o a.npy --pinned-memory 4k --trace t.json");
+        let mut child = process.env("CUDA_VISIBLE_DEVICES", "").stderr(Stdio::piped()).spawn().unwrap();
+        // The notice comes when the output is open and the work begins.
+        BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+
+        kill_process(Pid::from_child(&child), signal).unwrap();
+
+        let status = child.wait().unwrap();
+        assert_eq!((status.code(), status.signal()), ending);
+        assert_eq!((sandbox.names(), &fs::read(sandbox.path("a.npy")).unwrap()), (vec!["a.npy".into()], &old));
+    }
+}
+
+#[test]
+fn a_limit_on_the_size_of_files_is_an_error() {
+    let sandbox = Sandbox::new();
+    let old = fs::read(sandbox.path("a.npy")).unwrap();
+    // In the second, the result fits and its picture does not.
+    for line in ["random 100x100 -o a.npy", "transpose a.npy -o a.npy --trace t.svg"] {
+        let mut command = Command::new("sh");
+        command.current_dir(sandbox.path("")).env("TILED", env!("CARGO_BIN_EXE_tiled"));
+        command.args(["-c", &format!("ulimit -f 1; exec \"$TILED\" {line} --device emulator")]);
+        sandbox.refuses_command(&mut command, &["File too large"]);
+        assert_eq!(fs::read(sandbox.path("a.npy")).unwrap(), old);
+    }
+}
+
+#[test]
+fn with_closed_pipes_the_job_is_done_all_the_same() {
+    let sandbox = Sandbox::new();
+    for (line, code) in [
+        ("transpose a.npy -o t.npy", 0),
+        ("reduce sum a.npy --json", 0),
+        ("info a.npy", 0),
+        ("--help", 0),
+        ("info x", 1),
+        ("x", 2),
+    ] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let status = sandbox.process(line).stdout(writer.try_clone().unwrap()).stderr(writer).status().unwrap();
+        assert_eq!(status.code(), Some(code), "{line}");
+    }
+    assert_eq!(load::<f64>(&sandbox.path("t.npy")).1, [1.0, 4.0, 2.0, 5.0, 3.0, 6.0]);
+}
