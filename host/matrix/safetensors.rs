@@ -2,8 +2,9 @@
 
 use super::DType;
 use super::header::{Header, Refusal};
-use safetensors::tensor::{Dtype, Metadata};
-use std::io::Read;
+use safetensors::tensor::{Dtype, Metadata, TensorInfo};
+use serde_json::value::RawValue;
+use std::{collections::BTreeMap, io::Read};
 
 /// Room for some 60,000 tensors.
 const LONGEST_HEADER: usize = 8 << 20;
@@ -42,8 +43,7 @@ pub fn read_header(mut file: impl Read, file_bytes: usize) -> Result<Tensors, Re
     }
     file.read_exact(&mut text)?;
 
-    // This also checks that the tensors have their shapes' sizes, and follow each other without gaps.
-    let metadata: Metadata = serde_json::from_slice(&text).map_err(Refusal::malformed)?;
+    let metadata = parse(&text)?;
     if file_bytes - data_start < metadata.data_len() {
         return Err(Refusal::cut_short(file_bytes, data_start as u128 + metadata.data_len() as u128));
     }
@@ -60,6 +60,18 @@ pub fn read_header(mut file: impl Read, file_bytes: usize) -> Result<Tensors, Re
     let mut tensors: Vec<Tensor> = tensors.collect();
     tensors.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(Tensors(tensors))
+}
+
+/// `Metadata`'s own deserialiser would first build all of the JSON, in 25 times the memory of its text.
+fn parse(text: &[u8]) -> Result<Metadata, Refusal> {
+    let mut entries: BTreeMap<String, &RawValue> = serde_json::from_slice(text).map_err(Refusal::malformed)?;
+    entries.remove("__metadata__");
+    let tensors = entries.into_iter().map(|(name, entry)| Ok((name, serde_json::from_str(entry.get())?)));
+    let mut tensors: Vec<(String, TensorInfo)> =
+        tensors.collect::<serde_json::Result<_>>().map_err(Refusal::malformed)?;
+    tensors.sort_by_key(|(_, info)| info.data_offsets);
+    // This checks that the tensors have their shapes' sizes, and follow each other without gaps.
+    Metadata::new(None, tensors).map_err(Refusal::malformed)
 }
 
 impl Tensors {

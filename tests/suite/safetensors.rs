@@ -95,7 +95,7 @@ fn damaged_files_are_refused_with_the_cause() {
         (whole[..whole.len() - 1].to_vec(), &sizes[..]),
         (whole[..20].to_vec(), "cut short"),
         ([&u64::MAX.to_le_bytes()[..], b"{}"].concat(), "the limit is 8388608"),
-        (with_header(&r#"{"a":"#.repeat(100_000), &[]), "recursion limit"),
+        (with_header(&r#"{"a":"#.repeat(100_000), &[]), "malformed"),
         (with_header("{}", &[]), "no tensors"),
         (tensor(r#""shape": [4294967296, 4294967296], "data_offsets": [0, 8]"#), "overflow"),
         (tensor(r#""shape": [3], "data_offsets": [0, 8]"#), "malformed"),
