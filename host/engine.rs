@@ -94,7 +94,7 @@ impl Engine {
     }
 
     pub(crate) fn perform<'a>(&self, operation: Operation<'a>, outputs: Vec<ViewMut<'a>>) -> Result<Report> {
-        self.run(self.prepare(operation, outputs)?, &|_| {})
+        self.run(self.prepare(operation, outputs)?, &|_| Ok(()))
     }
 
     /// The report describes the first of the outputs.
@@ -150,8 +150,8 @@ impl Engine {
         Ok(())
     }
 
-    /// `on_progress` is told the share of the job that is done.
-    pub(crate) fn run(&self, prepared: Prepared, on_progress: &dyn Fn(f64)) -> Result<Report> {
+    /// `on_progress` is told the share of the job that is done, and stops the job by failing.
+    pub(crate) fn run(&self, prepared: Prepared, on_progress: &dyn Fn(f64) -> Result<()>) -> Result<Report> {
         // SAFETY: these are all the waits.
         unsafe { self.run_with_waits(prepared, on_progress, Waits::before) }
     }
@@ -161,7 +161,7 @@ impl Engine {
     pub(crate) unsafe fn run_with_waits(
         &self,
         prepared: Prepared,
-        on_progress: &dyn Fn(f64),
+        on_progress: &dyn Fn(f64) -> Result<()>,
         derive: impl FnMut(&mut Waits, &Step) -> After,
     ) -> Result<Report> {
         if self.settings.dry_run {

@@ -11,6 +11,7 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     help: Option<String>,
+    io_kind: io::ErrorKind,
 }
 
 /// The broad cause of an [`Error`].
@@ -33,12 +34,13 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), help: None }
+        Self { kind, message: message.into(), help: None, io_kind: io::ErrorKind::Other }
     }
 
     /// "cannot `verb` `path`: `cause`"
     pub(crate) fn io(verb: &str, path: &Path, cause: impl Into<io::Error>) -> Self {
-        Self::new(ErrorKind::Io, format!("cannot {verb} {}: {}", path.display(), cause.into()))
+        let cause = cause.into();
+        Self { io_kind: cause.kind(), ..Self::new(ErrorKind::Io, format!("cannot {verb} {}: {cause}", path.display())) }
     }
 
     pub(crate) fn with_help(self, help: impl Into<String>) -> Self {
@@ -48,6 +50,11 @@ impl Error {
     /// The broad cause.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    #[doc(hidden)]
+    pub fn io_kind(&self) -> io::ErrorKind {
+        self.io_kind
     }
 
     /// What to do about it, in the terms of the `tiled` command.

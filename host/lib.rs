@@ -20,6 +20,7 @@
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("tiled keeps sizes and offsets in usize, which must have 64 bits");
 
+mod bindings;
 mod cli;
 mod device;
 mod engine;
@@ -51,6 +52,11 @@ pub use settings::Builder;
 /// For this package's own binary, tests and benchmarks. None of it is promised to stay.
 #[doc(hidden)]
 pub mod internals {
+    /// For the Python module.
+    pub mod bindings {
+        pub use crate::bindings::*;
+    }
+
     pub use crate::cli::{run_command, trace::svg as timeline_svg};
     pub use crate::device::{
         Command, Copy2d, Device, DeviceAddress, DeviceMemory, PinnedMemory, Rows, Stream, Streams,

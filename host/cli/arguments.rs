@@ -42,7 +42,7 @@ pub enum Command {
         transpose_b: bool,
         /// How far to round A and B, for speed; with tf32 or bf16 the sums are in f32
         #[arg(long, default_value = "full")]
-        #[arg(value_parser = one_of(&[("full", Precision::Full), ("tf32", Precision::Tf32), ("bf16", Precision::Bf16)]))]
+        #[arg(value_parser = one_of(Precision::NAMED))]
         precision: Precision,
         #[command(flatten)]
         standardise: Standardise,
@@ -223,7 +223,7 @@ pub struct Options {
     pub pinned_memory: Option<usize>,
     /// How tiles reach the kernel: through device memory, or in place from mapped pinned memory
     #[arg(long, global = true, default_value = "auto")]
-    #[arg(value_parser = one_of(&[("auto", Route::Auto), ("copy", Route::Copy), ("zero-copy", Route::ZeroCopy)]))]
+    #[arg(value_parser = one_of(Route::NAMED))]
     pub route: Route,
     /// Print the report as one JSON object
     #[arg(long, global = true)]

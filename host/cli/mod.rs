@@ -8,7 +8,7 @@ mod print;
 mod probe;
 mod reduce;
 mod results;
-mod sizes;
+pub(crate) mod sizes;
 mod slices;
 mod tour;
 pub(crate) mod trace;

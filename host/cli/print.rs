@@ -48,11 +48,14 @@ pub fn fallback_notice(engine: &Engine) {
 }
 
 /// The bar draws itself only on a terminal.
-pub fn with_progress_bar<R>(work: impl FnOnce(&dyn Fn(f64)) -> R) -> R {
+pub fn with_progress_bar<R>(work: impl FnOnce(&dyn Fn(f64) -> Result<()>) -> R) -> R {
     const LENGTH: u64 = 1000;
     let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%  {eta} left").expect("the template is valid");
     let bar = ProgressBar::new(LENGTH).with_style(style);
-    let outcome = work(&|share| bar.set_position((share * LENGTH as f64) as u64));
+    let outcome = work(&|share| {
+        bar.set_position((share * LENGTH as f64) as u64);
+        Ok(())
+    });
     bar.finish_and_clear();
     outcome
 }

@@ -95,7 +95,10 @@ fn draw(backend: SVGBackend, report: &Report) -> std::result::Result<(), Box<dyn
     let pixel = duration(report) / f64::from(chart.plotting_area().dim_in_pixel().0 - 1);
     // Every other step of a lane is paler, so that steps with no gap between them can be told apart.
     for lane in Lane::ALL {
-        let spans = report.timeline.iter().filter(|span| span.lane == lane).enumerate();
+        // One step for each pixel is enough, however long the job.
+        let mut spans: Vec<_> = report.timeline.iter().filter(|span| span.lane == lane).collect();
+        spans.dedup_by_key(|span| (span.seconds.end / pixel) as usize);
+        let spans = spans.into_iter().enumerate();
         chart.draw_series(spans.map(|(number, span)| {
             let end = span.seconds.end.max(span.seconds.start + pixel);
             let corners = [(span.seconds.start, row_of(lane) + 0.35), (end, row_of(lane) - 0.35)];

@@ -64,6 +64,11 @@ pub trait Device: Send + Sync {
     /// This device pinned pages that start here, and no command in flight uses them.
     unsafe fn unpin(&self, start: usize);
 
+    /// The address at which kernels see these bytes, if they lie in one range that anyone has pinned.
+    fn mapped(&self, _bytes: Range<usize>) -> Option<usize> {
+        None
+    }
+
     /// Compiles a kernel now, so that its first launch does not hold up the others.
     fn load(&self, kernel: &'static Kernel) -> Result<()>;
 

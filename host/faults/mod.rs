@@ -141,6 +141,7 @@ fn an_input_that_changes_or_shrinks_in_mid_run_is_an_error() {
         let meddle = |_| {
             std::os::unix::fs::FileExt::write_all_at(&writer, &[1; 8], 128).unwrap();
             writer.set_len(length).unwrap();
+            Ok(())
         };
         let error = engine.run(prepared, &meddle).unwrap_err();
         assert!(error.to_string().contains(says), "{error}");

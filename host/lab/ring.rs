@@ -50,7 +50,7 @@ impl StagingRing<'_> {
             operands: &views,
             writes_a_file: false,
         };
-        let mut timeline = Timeline::new(false, &|_| {});
+        let mut timeline = Timeline::new(false, &|_| Ok(()));
         // SAFETY: the plan is for these operands, whose buffers are borrowed, so that nothing else on the host uses them.
         unsafe { run::run(&**self.lab.device, &self.threads, &addresses, &plan, Waits::before, &mut timeline) }
     }

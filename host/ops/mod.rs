@@ -32,6 +32,7 @@ use kernels::numbers::convert::CONVERT;
 use operands::{Operands, Typed};
 
 #[derive(Clone)]
+#[allow(missing_docs)]
 pub enum Operation<'a> {
     /// A transpose is a copy of the transposed view.
     Copy(Input<'a>),

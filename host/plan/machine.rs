@@ -21,6 +21,11 @@ pub enum Route {
     ZeroCopy,
 }
 
+impl Route {
+    pub(crate) const NAMED: &[(&str, Self)] =
+        &[("auto", Self::Auto), ("copy", Self::Copy), ("zero-copy", Self::ZeroCopy)];
+}
+
 /// How far a product may round its factors, to be faster. Its sums are then in f32.
 ///
 /// It applies to [`matmul`](crate::Engine::matmul) and [`gemm`](crate::Engine::gemm), from Ampere on.
@@ -34,6 +39,10 @@ pub enum Precision {
     Tf32,
     /// To 8 bits, with the range of f32.
     Bf16,
+}
+
+impl Precision {
+    pub(crate) const NAMED: &[(&str, Self)] = &[("full", Self::Full), ("tf32", Self::Tf32), ("bf16", Self::Bf16)];
 }
 
 #[derive(Clone, Debug)]

@@ -99,7 +99,7 @@ impl Runner<'_, '_, '_> {
             while let Some(seconds) = self.retire(lane)? {
                 let step = self.lanes[lane].in_flight.pop_front().expect("only an issued step ends");
                 self.lanes[lane].retired += 1;
-                self.timeline.record(&step, seconds);
+                self.timeline.record(&step, seconds)?;
                 self.news = Instant::now();
             }
         }

@@ -1,5 +1,6 @@
 //! What ran when.
 
+use crate::Result;
 use crate::plan::{Lane, PerLane, Step};
 use std::ops::Range;
 
@@ -25,18 +26,18 @@ pub struct Timeline<'a> {
     pub bytes_uploaded: usize,
     pub bytes_downloaded: usize,
     busy_until: PerLane<f64>,
-    on_progress: &'a dyn Fn(usize),
+    on_progress: &'a dyn Fn(usize) -> Result<()>,
 }
 
 impl<'a> Timeline<'a> {
     /// `on_progress` is told the bytes that have crossed the link so far.
-    pub fn new(keep_spans: bool, on_progress: &'a dyn Fn(usize)) -> Self {
+    pub fn new(keep_spans: bool, on_progress: &'a dyn Fn(usize) -> Result<()>) -> Self {
         let (spans, zeros) = (keep_spans.then(Vec::new), PerLane::default());
         Self { spans, busy: zeros, bytes_uploaded: 0, bytes_downloaded: 0, busy_until: zeros, on_progress }
     }
 
     /// A lane's steps come in the order in which they were issued.
-    pub(super) fn record(&mut self, step: &Step, seconds: Range<f64>) {
+    pub(super) fn record(&mut self, step: &Step, seconds: Range<f64>) -> Result<()> {
         let lane = step.lane();
         let counted = if lane.is_stream() { 0.0 } else { self.busy_until[lane] };
         self.busy[lane] += (seconds.end - seconds.start.max(counted)).max(0.0);
@@ -44,10 +45,10 @@ impl<'a> Timeline<'a> {
 
         self.bytes_uploaded += step.link_bytes(false);
         self.bytes_downloaded += step.link_bytes(true);
-        (self.on_progress)(self.bytes_uploaded + self.bytes_downloaded);
         if let Some(spans) = &mut self.spans {
             let bytes = step.tiles().last().map_or(0, |(tile, _)| tile.bytes());
             spans.push(Span { lane, name: step.name(), seconds, bytes });
         }
+        (self.on_progress)(self.bytes_uploaded + self.bytes_downloaded)
     }
 }

@@ -114,6 +114,7 @@ forward! {
     cuFuncSetAttribute(function: CUfunction, attribute: CUfunction_attribute, value: c_int);
     cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
     cuMemAlloc_v2(address: *mut CUdeviceptr, bytes: usize);
+    cuMemGetAddressRange_v2(first: *mut CUdeviceptr, bytes: *mut usize, address: CUdeviceptr);
     cuMemFree_v2(address: CUdeviceptr);
     cuMemHostAlloc(start: *mut *mut c_void, bytes: usize, flags: c_uint);
     cuMemFreeHost(start: *mut c_void);

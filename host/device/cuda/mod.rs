@@ -68,6 +68,9 @@ fn explain_failed_start(error: Error) -> Error {
             "the libcuda.so.1 that was found is the toolkit's stub, and the driver's own is needed: take the stubs \
                folder off LD_LIBRARY_PATH"
         }
+        3 => {
+            "a process that was forked after CUDA had started cannot use it: start it anew, as Python's \"spawn\" does"
+        }
         803 | 804 => {
             "libcuda.so.1 and the kernel's module must be of one release: after an update, restart the machine"
         }
@@ -176,6 +179,17 @@ impl Device for Cuda {
             // SAFETY: the caller promises that the pages are pinned, and unused.
             unsafe { sys::cuMemHostUnregister(start as *mut _) };
         }
+    }
+
+    fn mapped(&self, bytes: Range<usize>) -> Option<usize> {
+        self.make_current().ok()?;
+        let (mut mapped, mut first, mut length) = (0, 0, 0);
+        // SAFETY: the driver only looks the addresses up, and writes three numbers. It refuses those that it does not know.
+        unsafe {
+            sys::cuMemHostGetDevicePointer_v2(&mut mapped, bytes.start as *mut _, 0).or_cannot("map").ok()?;
+            sys::cuMemGetAddressRange_v2(&mut first, &mut length, mapped).or_cannot("map").ok()?;
+        }
+        (mapped as usize + bytes.len() <= first as usize + length).then_some(mapped as usize)
     }
 
     fn load(&self, kernel: &'static Kernel) -> Result<()> {

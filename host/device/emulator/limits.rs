@@ -70,7 +70,7 @@ impl Memory {
         self.allocated.range(..=bytes.start).next_back().is_some_and(|(start, block)| bytes.end <= start + block.len())
     }
 
-    fn is_pinned(&self, bytes: &Range<usize>) -> bool {
+    pub(super) fn is_pinned(&self, bytes: &Range<usize>) -> bool {
         self.pinned.range(..=bytes.start).next_back().is_some_and(|(_, pages)| bytes.end <= pages.end)
     }
 }

@@ -87,6 +87,10 @@ impl Device for Emulator {
         self.memory().pinned.remove(&start);
     }
 
+    fn mapped(&self, bytes: Range<usize>) -> Option<usize> {
+        self.memory().is_pinned(&bytes).then_some(bytes.start)
+    }
+
     fn load(&self, kernel: &'static Kernel) -> Result<()> {
         limits::check_kernel(&self.properties, kernel)
     }

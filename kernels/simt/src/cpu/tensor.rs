@@ -64,9 +64,11 @@ pub(crate) unsafe fn wgmma<const N: usize>(kind: Kind, sums: &mut [f32; N], left
 #[derive(Default)]
 pub(super) struct Decoded {
     time: u64,
-    /// Each with its lines' address, its half, and its length.
-    sets: Vec<((u32, usize, usize), Vec<[f64; 16]>)>,
+    sets: Vec<(Key, Vec<[f64; 16]>)>,
 }
+
+/// The lines' address, their half, and their count.
+type Key = (u32, usize, usize);
 
 /// The index in [`Decoded`] of one half of so many lines.
 #[inline(always)]

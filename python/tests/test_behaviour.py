@@ -1,0 +1,140 @@
+"""Files, overlaps, errors, signals, and sharing a process."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tiled_gpu as tg
+from numpy.testing import assert_array_equal
+
+X = np.arange(12.0).reshape(3, 4)
+
+
+def test_paths_and_memmaps_go_in_and_out(tmp_path):
+    np.save(tmp_path / "x.npy", np.asfortranarray(X.astype(">f8")))
+    turned = tg.transpose(tmp_path / "x.npy", out=str(tmp_path / "t.npy"))
+    assert isinstance(turned, np.memmap)
+    assert_array_equal(np.load(tmp_path / "t.npy"), X.T)
+    assert_array_equal(tg.matmul(turned[::-1], X, out=tmp_path / "t.npy"), X.T[::-1] @ X)
+    assert tg.sum(X, out=tmp_path / "s.npy") == 66
+    assert tg.copy(X[:0], out=tmp_path / "e.npy").shape == (0, 4)
+    assert tg.copy(X, out=tmp_path / "b.npy", dtype="bf16").dtype.name == "bfloat16"
+    assert tg.max(tmp_path / "b.npy", input_dtype="bf16") == 11
+
+
+def test_no_input_is_copied():
+    x = np.ones((1000, 1000))
+    tracemalloc.start()
+    assert [tg.sum(view) for view in (x, x.T, x[::-1, ::2])] == [1e6, 1e6, 5e5]
+    assert tracemalloc.get_traced_memory()[1] < x.nbytes / 10
+    tracemalloc.stop()
+
+
+def test_an_overlapping_out_gives_numpys_answer_or_an_error(tmp_path):
+    x = np.arange(250_000.0).reshape(500, 500)
+    old = x.copy()
+    assert_array_equal(tg.multiply(x, x, out=x, device_memory="2MiB"), old * old)
+    assert_array_equal(tg.copy(x[:, :250], out=x[:, 250:]), old[:, :250] ** 2)
+    np.save(tmp_path / "x.npy", X)
+    mapped, sums = np.load(tmp_path / "x.npy", mmap_mode="r+"), np.empty(500)
+    for job in [
+        lambda: tg.transpose(x, out=x),
+        lambda: tg.matmul(x, old, out=x),
+        lambda: tg.subtract(x, x[0], out=x),
+        lambda: tg.add(x[1:], 1, out=x[:-1]),
+        lambda: tg.reduce(x, ["sum", "mean"], 0, out=[sums, sums]),
+        lambda: tg.copy(tmp_path / "x.npy", out=mapped[::-1]),
+        lambda: tg.copy(np.load(tmp_path / "x.npy", mmap_mode="r"), out=mapped[::-1]),
+    ]:
+        with pytest.raises(ValueError, match="overlaps"):
+            job()
+
+
+@pytest.mark.parametrize(
+    ("job", "kind", "words"),
+    [
+        (lambda: tg.matmul(X, X), ValueError, "4 columns against 3 rows"),
+        (lambda: tg.add(X, X.T), ValueError, "3 x 4"),
+        (lambda: tg.sum("missing.npy"), FileNotFoundError, "missing.npy"),
+        (lambda: tg.sum(__file__), ValueError, "text, such as CSV"),
+        (lambda: tg.sum(X, axis=2), ValueError, "no axis 2"),
+        (lambda: tg.sum(X * 1j), ValueError, "complex"),
+        (lambda: tg.sum(X.astype(">f8")), TypeError, "byte order"),
+        (lambda: tg.sum(np.array(["a"])), TypeError, "not supported"),
+        (lambda: tg.sum(np.ma.masked_equal(X, 3)), TypeError, "mask"),
+        (lambda: tg.sum(np.zeros((2, 2, 2))), ValueError, "3 dimensions"),
+        (lambda: tg.copy(X, out=np.broadcast_to(0.0, X.shape)), ValueError, "read-only"),
+        (lambda: tg.copy(X, out=np.lib.stride_tricks.as_strided(X.copy(), strides=(8, 8))), ValueError, "share"),
+        (lambda: tg.copy(X, out=X.T.copy()), ValueError, "shape"),
+        (lambda: tg.sum(X, device_memory=100), MemoryError, "too small"),
+        (lambda: tg.sum(X, device_memory="lots"), ValueError, "512MiB"),
+        (lambda: tg.sum(X, device="cuda:99"), RuntimeError, "cuda:99"),
+        (lambda: tg.sum(X, axes=0), TypeError, "axes"),
+        (lambda: tg.probe("nothing"), ValueError, "latency"),
+    ],
+)
+def test_errors(job, kind, words):
+    with pytest.raises(kind, match=words):
+        job()
+
+
+def test_an_engine_holds_its_settings_and_its_last_report():
+    engine = tg.Engine(device_memory="4MiB")
+    pinned = engine.pinned_empty((300, 400), np.float32)
+    assert engine.random(pinned.shape, pinned, seed=3) is pinned
+    assert_array_equal(engine.transpose(pinned[5:, 7:], out=engine.pinned_empty((393, 295), "f4")), pinned[5:, 7:].T)
+    report = engine.last_report
+    assert (report["device_budget_bytes"], report["peak_pinned_bytes"]) == (4 << 20, 0)
+    assert report._repr_svg_().startswith("<svg")
+    assert engine.probe("spaces")["device"] == report["device"]
+
+
+def test_other_threads_run_and_ctrl_c_stops_the_job(tmp_path):
+    under_way, shares = threading.Event(), []
+
+    def interrupt():
+        under_way.wait()
+        os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Thread(target=interrupt, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        progress = lambda share: (shares.append(share), under_way.set())  # noqa: E731
+        tg.random((20_000, 20_000), tmp_path / "r.npy", device="emulator", device_memory="2MiB", progress=progress)
+    assert max(shares) < 1 and not list(tmp_path.iterdir())
+    assert tg.sum(X, device="emulator", device_memory="2MiB") == 66
+
+
+def test_progress_is_shown_on_request(capsys):
+    tg.sum(X, progress=True)
+    assert capsys.readouterr().err.endswith("tiled: 100%\n")
+
+
+def python(code, **environment):
+    return subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True)
+
+
+def test_a_forked_child_is_told_what_to_do():
+    code = "import os, tiled_gpu as tg\ntg.sum([1])\nif os.fork(): os.wait(); print(tg.sum([2]))\nelse: tg.sum([1])"
+    outcome = python(code)
+    assert outcome.stdout == "2\n" and "forked" in outcome.stderr and '"spawn"' in outcome.stderr
+
+
+def test_a_driver_that_was_loaded_first_is_still_reached_through_the_forwarders(tmp_path):
+    source = Path(__file__).parents[2] / "tests/suite/fake_driver.c"
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", tmp_path / "libcuda.so.1"], check=True)
+    code = "import ctypes\nctypes.CDLL('libcuda.so.1', ctypes.RTLD_GLOBAL)\nimport tiled_gpu\ntiled_gpu.sum([1])"
+    assert "CUDA error 12345" in python(code, LD_LIBRARY_PATH=str(tmp_path), FAKE_FAIL="0", FAKE_CODE="12345").stderr
+
+
+def test_tensors_of_pytorch():
+    torch = pytest.importorskip("torch")
+    tensor = torch.tensor(X, dtype=torch.float32, requires_grad=True)
+    out = torch.empty(4, 4, dtype=torch.bfloat16)
+    assert tg.matmul(tensor.T, tensor.bfloat16(), out=out) is out
+    assert torch.equal(out, (tensor.T @ tensor).bfloat16())

@@ -1,0 +1,34 @@
+"""Multiplies, transposes and summarises matrices that are larger than the GPU's memory.
+
+An input is an array, a memmap, a CPU tensor of PyTorch or a path, and is never copied whole. `out` may be any of those
+too. Every function takes `Options`, such as `device="cuda:1"`, `device_memory="4GiB"` and `progress=True`.
+"""
+
+from ._bound import Engine
+from ._engine import Options, Report
+from ._operations import (
+    add,
+    copy,
+    divide,
+    gram,
+    matmul,
+    mean,
+    multiply,
+    norm,
+    pinned_empty,
+    probe,
+    random,
+    reduce,
+    std,
+    subtract,
+    transpose,
+    var,
+)
+from ._operations import greatest as max
+from ._operations import least as min
+from ._operations import total as sum
+
+__all__ = [
+    "Engine", "Options", "Report", "add", "copy", "divide", "gram", "matmul", "max", "mean", "min", "multiply", "norm",
+    "pinned_empty", "probe", "random", "reduce", "std", "subtract", "sum", "transpose", "var",
+]  # fmt: skip

@@ -1,0 +1,52 @@
+"""An object that holds settings for the operations, and their last report."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
+
+from . import _operations as operations
+from ._engine import Options, Report, engine_for
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _method(function: Callable[P, R]) -> "Callable[Concatenate[Engine, P], R]":
+    @functools.wraps(function)
+    def method(self: "Engine", /, *arguments: Any, **keywords: Any) -> R:
+        keywords = {**self.options, "on_report": functools.partial(setattr, self, "last_report"), **keywords}
+        return function(*arguments, **keywords)
+
+    return method
+
+
+class Engine:
+    """Has the module's functions as methods, with these options as their defaults. `trace` is on unless given."""
+
+    def __init__(self, **options: Unpack[Options]) -> None:
+        self.options: Options = {"trace": True, **options}
+        self.last_report: Report | None = None
+        engine_for(self.options)
+
+    def __repr__(self) -> str:
+        return f"Engine({', '.join(f'{name}={value!r}' for name, value in self.options.items())})"
+
+    matmul = _method(operations.matmul)
+    gram = _method(operations.gram)
+    transpose = _method(operations.transpose)
+    copy = _method(operations.copy)
+    random = _method(operations.random)
+    add = _method(operations.add)
+    subtract = _method(operations.subtract)
+    multiply = _method(operations.multiply)
+    divide = _method(operations.divide)
+    reduce = _method(operations.reduce)
+    sum = _method(operations.total)
+    mean = _method(operations.mean)
+    var = _method(operations.var)
+    std = _method(operations.std)
+    min = _method(operations.least)
+    max = _method(operations.greatest)
+    norm = _method(operations.norm)
+    probe = _method(operations.probe)
+    pinned_empty = _method(operations.pinned_empty)

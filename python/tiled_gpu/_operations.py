@@ -1,0 +1,243 @@
+"""The operations. Each works out its result's shape and type as the command does, and leaves the rest to the engine."""
+
+import json
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Protocol, Unpack
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _native
+from ._dtypes import name_of, numpy_dtype
+from ._engine import Options, engine_for, matrix_of, run
+from ._matrices import Array, Operand, Source, describe
+from ._results import Result
+
+
+def _inputs(sources: Sequence[Source], dtype: DTypeLike | None, options: Options) -> tuple[list[Any], str]:
+    """A Matrix for each source that is not None, and their arithmetic's type. A Python number never widens that."""
+    is_number = [type(source) in (bool, int, float) for source in sources]
+    matrices = [
+        None if s is None or number else matrix_of(s, options) for s, number in zip(sources, is_number, strict=True)
+    ]
+    dtypes = [matrix.dtype for matrix in matrices if matrix] or ["f64"]
+    arithmetic = _native.result_dtype(None, dtypes if dtype is None else [*dtypes, name_of(dtype)])
+    for place in np.flatnonzero(is_number).tolist():
+        matrices[place] = describe(np.array(sources[place], numpy_dtype(arithmetic)))
+    return matrices, arithmetic
+
+
+def _turned_if(operand: Operand, flip: bool) -> Operand:
+    cells, shift, scale = operand
+    return cells.turned_if(flip), shift and shift.turned_if(flip), scale and scale.turned_if(flip)
+
+
+def _compute(words: Sequence[str], operands: Sequence[Operand], result: Result, options: Options) -> Any:
+    run(words, operands, [result], options)
+    return result.value()
+
+
+def matmul(
+    a: Source,
+    b: Source,
+    out: Source | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    subtract: Source | None = None,
+    divide: Source | None = None,
+    **options: Unpack[Options],
+) -> Any:
+    """`((a - subtract) / divide) @ b`. The shift and the scale are rows, and are applied on the device."""
+    (left, right, shift, scale), arithmetic = _inputs([a, b, subtract, divide], dtype, options)
+    if 0 in (left.ndim, right.ndim):
+        raise ValueError("cannot multiply a single number as a matrix\nhelp: use multiply")
+    result = Result.of(out, left.numpy_shape[:-1] + right.numpy_shape[1:], dtype, arithmetic)
+    # A vector on the right is a column, and so is its product.
+    result = replace(result, matrix=result.matrix.turned_if(right.ndim == 1))
+    return _compute(["matmul"], [(left, shift, scale), (right.turned_if(right.ndim == 1), None, None)], result, options)
+
+
+def gram(
+    a: Source,
+    out: Source | None = None,
+    *,
+    center: bool = False,
+    outer: bool = False,
+    dtype: DTypeLike | None = None,
+    subtract: Source | None = None,
+    divide: Source | None = None,
+    **options: Unpack[Options],
+) -> Any:
+    """`a.T @ a`, or with `outer`, `a @ a.T`: exactly symmetric, and not divided by the number of rows.
+
+    `center` subtracts the column means: in the same pass, or with `outer` in one before it. A vector is one column.
+    """
+    (cells, shift, scale), arithmetic = _inputs([a, subtract, divide], dtype, options)
+    if center and any(row and row.shape[0] != 1 for row in (shift, scale)):
+        raise ValueError("columns can be centred only if their shift and scale are rows")
+    if center and outer:
+        shift = describe(mean(a, 0, dtype=np.float64, **options))
+    operand = _turned_if((cells, shift, scale), (cells.ndim == 1) != outer)
+    shape = (operand[0].shape[1],) * 2 if cells.ndim == 2 or outer else ()
+    words = ["gram", "center"] if center and not outer else ["gram"]
+    return _compute(words, [operand], Result.of(out, shape, dtype, arithmetic), options)
+
+
+def transpose(
+    a: Source, out: Source | None = None, *, dtype: DTypeLike | None = None, **options: Unpack[Options]
+) -> Any:
+    """`a.T`, really moved: a new result is in C order."""
+    cells = matrix_of(a, options)
+    result = Result.of(out, cells.numpy_shape[::-1], dtype, cells.dtype)
+    return _compute(["copy"], [(cells.turned_if(cells.ndim == 2), None, None)], result, options)
+
+
+def copy(
+    a: Source,
+    out: Source | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    subtract: Source | None = None,
+    divide: Source | None = None,
+    **options: Unpack[Options],
+) -> Any:
+    """`(a - subtract) / divide`, rounded once. With neither, and in its own type, the bits are kept."""
+    (cells, shift, scale), arithmetic = _inputs([a, subtract, divide], dtype, options)
+    result = Result.of(out, cells.numpy_shape, dtype, arithmetic if shift or scale else cells.dtype)
+    return _compute(["copy"], [(cells, shift, scale)], result, options)
+
+
+def random(
+    shape: int | Sequence[int],
+    out: Source | None = None,
+    *,
+    seed: int = 0,
+    dtype: DTypeLike | None = None,
+    **options: Unpack[Options],
+) -> Any:
+    """Standard normal numbers, in float32 by default. They depend on the seed and the shape alone."""
+    return _compute(["random", str(seed)], [], Result.of(out, _lengths(shape, most=2), dtype, "f32"), options)
+
+
+def reduce(
+    a: Source,
+    statistics: Sequence[str],
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: Sequence[Source | None] | None = None,
+    keepdims: bool = False,
+    **options: Unpack[Options],
+) -> tuple[Any, ...]:
+    """Several of "sum", "mean", "var", "std", "min", "max" and "norm", in one pass. `out` has one entry for each."""
+    cells = matrix_of(a, options)
+    if axis is not None and not -cells.ndim <= operator.index(axis) < cells.ndim:
+        raise ValueError(f"an array of {cells.ndim} dimensions has no axis {axis}")
+    reduced = range(cells.ndim) if axis is None else [axis % cells.ndim]
+    shape = tuple(1 if i in reduced else n for i, n in enumerate(cells.numpy_shape) if keepdims or i not in reduced)
+    per = "matrix" if len(reduced) == cells.ndim else ("column", "row")[reduced[0]]
+    results = [
+        Result.of(own, shape, dtype, _native.result_dtype(statistic, [cells.dtype]))
+        for statistic, own in zip(statistics, [None] * len(statistics) if out is None else out, strict=True)
+    ]
+    run(["reduce", per, *statistics], [(cells, None, None)], results, options)
+    return tuple(result.value() for result in results)
+
+
+class Elementwise(Protocol):
+    def __call__(
+        self,
+        a: Source,
+        b: Source,
+        out: Source | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+        **options: Unpack[Options],
+    ) -> Any: ...
+
+
+class Reduction(Protocol):
+    def __call__(
+        self,
+        a: Source,
+        axis: int | None = None,
+        dtype: DTypeLike | None = None,
+        out: Source | None = None,
+        keepdims: bool = False,
+        **options: Unpack[Options],
+    ) -> Any: ...
+
+
+def _elementwise(name: str, word: str, sign: str) -> Elementwise:
+    def function(
+        a: Source, b: Source, out: Source | None = None, *, dtype: DTypeLike | None = None, **options: Unpack[Options]
+    ) -> Any:
+        (left, right), arithmetic = _inputs([a, b], dtype, options)
+        # Where the shapes do not fit, the engine says so.
+        shape = tuple(other if own == 1 else own for own, other in zip(left.shape, right.shape, strict=True))
+        result = Result.of(out, shape[2 - max(left.ndim, right.ndim) :], dtype, arithmetic)
+        return _compute(["map", word], [(left, None, None), (right, None, None)], result, options)
+
+    _name(function, name, f"`a {sign} b`, broadcast as in NumPy. The result is a float, for integers too.")
+    return function
+
+
+def _reduction(name: str, doc: str) -> Reduction:
+    def function(
+        a: Source,
+        axis: int | None = None,
+        dtype: DTypeLike | None = None,
+        out: Source | None = None,
+        keepdims: bool = False,
+        **options: Unpack[Options],
+    ) -> Any:
+        return reduce(a, [name], axis, dtype, [out], keepdims, **options)[0]
+
+    _name(function, name, doc)
+    return function
+
+
+def _name(function: Callable[..., Any], name: str, doc: str) -> None:
+    function.__name__, function.__qualname__, function.__module__, function.__doc__ = name, name, "tiled_gpu", doc
+
+
+add = _elementwise("add", "add", "+")
+subtract = _elementwise("subtract", "sub", "-")
+multiply = _elementwise("multiply", "mul", "*")
+divide = _elementwise("divide", "div", "/")
+
+total = _reduction("sum", "The sum, compensated in float64. Of integers, it is an exact 64-bit integer.")
+mean = _reduction("mean", "The mean.")
+var = _reduction("var", "The variance, divided by the count. A large mean does it no harm.")
+std = _reduction("std", "The root of the variance.")
+least = _reduction("min", "The least cell, or NaN if there is one.")
+greatest = _reduction("max", "The greatest cell, or NaN if there is one.")
+norm = _reduction("norm", "The root of the sum of the squares.")
+
+
+def probe(*sections: str, **options: Unpack[Options]) -> dict[str, Any]:
+    """Measures this machine, as `tiled probe --json` does."""
+    findings: dict[str, Any] = json.loads(engine_for(options).probe(sections))
+    return findings
+
+
+class _PinnedBytes:
+    def __init__(self, memory: _native.Pinned, length: int) -> None:
+        self.memory = memory
+        self.__array_interface__ = {"version": 3, "shape": (length,), "typestr": "|u1", "data": (memory.address, False)}
+
+
+def pinned_empty(shape: int | Sequence[int], dtype: DTypeLike = np.float64, **options: Unpack[Options]) -> Array:
+    """A new array in pinned memory, which the GPU reads and writes directly. It cannot be swapped."""
+    lengths, element = _lengths(shape, most=32), numpy_dtype(name_of(dtype))
+    size = math.prod(lengths) * element.itemsize
+    return np.asarray(_PinnedBytes(engine_for(options).pinned(size), size)).view(element).reshape(lengths)
+
+
+def _lengths(shape: int | Sequence[int], most: int) -> tuple[int, ...]:
+    lengths = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+    if len(lengths) > most or any(length < 0 for length in lengths):
+        raise ValueError(f"{shape} is not a shape of at most {most} dimensions")
+    return lengths
