@@ -6,6 +6,7 @@ import signal
 import dask.array as da
 import numpy as np
 import pytest
+import tiled_gpu as tg
 import tiled_gpu.dask as td
 import zarr
 from distributed import Client, LocalCluster
@@ -77,3 +78,16 @@ def test_partial_results_do_not_pile_up_along_the_inner_dimension(client):
         return chunk
 
     assert 0 < most_held(200) < 60
+
+
+def test_the_client_opens_no_gpu(client):
+    x = da.from_array(X, chunks=100)
+    for lazy in [
+        *(f(x, device="cuda:99") for f in (td.var, td.gram, td.transpose)),
+        td.matmul(x.T, x, device="cuda:99"),
+    ]:
+        with pytest.raises(RuntimeError, match="cuda:99"):
+            lazy.compute()
+    opened = tg._engine._open.cache_info()
+    td.std(x), td.max(x), td.gram(x), td.transpose(x), td.matmul(x.T, x)
+    assert tg._engine._open.cache_info() == opened

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,12 @@ class Result:
         """The caller's own array; a read-only memmap of a file; or else a new array or number."""
         if self.out is None:
             return self.matrix.array[()] if self.matrix.ndim == 0 else self.matrix.array  # type: ignore[index]
-        return np.load(self.out, mmap_mode="r") if is_path(self.out) else self.out
+        if not is_path(self.out):
+            return self.out
+        # The file says only "2 raw bytes".
+        knows_bf16 = self.matrix.dtype == "bf16" and find_spec("ml_dtypes")
+        mapped = np.load(self.out, mmap_mode="r")
+        return mapped.view(numpy_dtype("bf16")) if knows_bf16 else mapped
 
 
 def _overlaps_itself(array: Array) -> bool:

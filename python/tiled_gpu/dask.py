@@ -106,7 +106,12 @@ def _partial_gram(band: Array, center: bool, dtype: DTypeLike, options: Options)
     return _Moments(len(band), means, tg.gram(band, center=center, dtype=dtype, **options).astype(np.float64))
 
 
-def _summarise(chunk: Array, axis: tuple[int, ...], keepdims: bool, statistic: str, options: Options) -> object:
+def _summarise(
+    chunk: Array, axis: tuple[int, ...], keepdims: bool, statistic: str, options: Options, computing_meta: bool = False
+) -> object:
+    # Dask tries this on an empty chunk in the client, which must not open a GPU for it.
+    if computing_meta:
+        return chunk
     own_axis, count = axis[0] if len(axis) == 1 else None, int(np.prod([chunk.shape[i] for i in axis]))
     if statistic in ("var", "std"):
         means, variances = tg.reduce(chunk, ["mean", "var"], own_axis, np.float64, keepdims=True, **options)
@@ -123,7 +128,7 @@ _MERGERS: dict[str, Callable[[Any, Any], Any]] = {
     "mean": np.add,
     "min": np.minimum,
     "max": np.maximum,
-    "norm": np.hypot,
+    "norm": lambda a, b: np.where(np.isnan(a + b), np.nan, np.hypot(a, b)),
     "var": functools.partial(_Moments.merged, times=np.multiply),
     "std": functools.partial(_Moments.merged, times=np.multiply),
 }
