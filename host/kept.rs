@@ -28,7 +28,7 @@ impl PinningLimit {
     pub fn apply(&self, machine: &mut Machine) {
         match self.bytes {
             Some(bytes) => machine.pinned_budget = machine.pinned_budget.min(bytes - bytes % machine.host_page),
-            None => machine.zero_copy = false,
+            None => (machine.zero_copy, machine.chooses_routes) = (false, false),
         }
     }
 

@@ -29,13 +29,12 @@ pub fn cheapest(problem: &Problem) -> Result<Blocking> {
     // Inputs are rounded whenever that was asked for and there is room, so that a small trial shows what it does.
     let rounding = on_lines.filter(|_| machine.precision != Precision::Full);
     let all: Vec<_> = on_lines.into_iter().chain([large, thin]).collect();
-    rounding.and_then(|kernel| cheapest_of(problem, &[kernel])).or_else(|| cheapest_of(problem, &all)).ok_or_else(
-        || {
-            let [rows, cols, depth] = [problem.length[0], problem.length[1], problem.depth]
-                .map(|whole| lengths(whole).last().expect("there is a length"));
-            machine.budget_too_small(Blocking::new(machine, thin, [rows, cols], depth).memory(problem).bytes)
-        },
-    )
+    let best = rounding.and_then(|kernel| cheapest_of(problem, &[kernel])).or_else(|| cheapest_of(problem, &all));
+    best.ok_or_else(|| {
+        let shortest = |whole| lengths(whole).last().expect("there is a length");
+        let smallest = Blocking::new(machine, thin, problem.length.map(shortest), shortest(problem.depth));
+        machine.budget_too_small(smallest.memory(problem).bytes)
+    })
 }
 
 fn cheapest_of(problem: &Problem, kernels: &[ProductKernel]) -> Option<Blocking> {
