@@ -85,11 +85,13 @@ def test_errors(job, kind, words):
 
 
 def test_an_engine_holds_its_settings_and_its_last_report():
-    engine = tg.Engine(device_memory="4MiB")
+    reports = []
+    engine = tg.Engine(device_memory="4MiB", on_report=reports.append)
     pinned = engine.pinned_empty((300, 400), np.float32)
     assert engine.random(pinned.shape, pinned, seed=3) is pinned
     assert_array_equal(engine.transpose(pinned[5:, 7:], out=engine.pinned_empty((393, 295), "f4")), pinned[5:, 7:].T)
     report = engine.last_report
+    assert len(reports) == 2 and reports[1] is report
     assert (report["device_budget_bytes"], report["peak_pinned_bytes"]) == (4 << 20, 0)
     assert report._repr_svg_().startswith("<svg")
     assert engine.probe("spaces")["device"] == report["device"]

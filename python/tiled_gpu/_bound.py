@@ -14,7 +14,15 @@ R = TypeVar("R")
 def _method(function: Callable[P, R]) -> "Callable[Concatenate[Engine, P], R]":
     @functools.wraps(function)
     def method(self: "Engine", /, *arguments: Any, **keywords: Any) -> R:
-        keywords = {**self.options, "on_report": functools.partial(setattr, self, "last_report"), **keywords}
+        keywords = {**self.options, **keywords}
+        tell = keywords.get("on_report")
+
+        def keep(report: Report) -> None:
+            self.last_report = report
+            if tell:
+                tell(report)
+
+        keywords["on_report"] = keep
         return function(*arguments, **keywords)
 
     return method
