@@ -99,6 +99,7 @@ def test_an_engine_holds_its_settings_and_its_last_report():
 
 def test_other_threads_run_and_ctrl_c_stops_the_job(tmp_path):
     under_way, shares = threading.Event(), []
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with it ignored.
 
     def interrupt():
         under_way.wait()
@@ -119,6 +120,12 @@ def test_progress_is_shown_on_request(capsys):
 
 def python(code, **environment):
     return subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("call", ["tg.sum([1])", "tg.matmul([1], [1])", "tg.Engine()", "tg.pinned_empty(1)"])
+def test_a_warning_names_the_callers_line(call):
+    outcome = python(f"import tiled_gpu as tg\n{call}", CUDA_VISIBLE_DEVICES="")
+    assert outcome.stderr.startswith("<string>:2: UserWarning") and "emulator" in outcome.stderr
 
 
 def test_a_forked_child_is_told_what_to_do():

@@ -4,9 +4,11 @@ import functools
 import json
 import sys
 import threading
+import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from itertools import takewhile
 from typing import Any, Literal, TypedDict
 
 from . import _native
@@ -58,7 +60,7 @@ _opening = threading.Lock()
 def _open(settings: Settings) -> _native.Engine:
     engine = _native.Engine(settings)
     if engine.fallback:
-        warnings.warn(f"{engine.fallback}, so the kernels run on the CPU, in the emulator", stacklevel=5)
+        _warn(f"{engine.fallback}, so the kernels run on the CPU, in the emulator")
     return engine
 
 
@@ -93,9 +95,16 @@ def run(words: Sequence[str], operands: Sequence[Operand], results: Sequence[Res
     if progress is True:
         print(file=sys.stderr)
     for notice in report.get("notices", []):
-        warnings.warn(notice, stacklevel=3)
+        _warn(notice)
     if on_report := options.get("on_report"):
         on_report(report)
+
+
+def _warn(message: str) -> None:
+    """Names the caller's line, however deep in this package the cause was found."""
+    callers = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    own = takewhile(lambda frame: frame.f_globals.get("__package__") == __package__, callers)
+    warnings.warn(message, stacklevel=len(list(own)) + 1)
 
 
 def _show_progress(share: float) -> None:
