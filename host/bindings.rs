@@ -92,6 +92,16 @@ pub fn output_file(path: &Path, dtype: DType, numpy_shape: &[usize], shape: (usi
     OutputFile::with_shape(path, dtype, numpy_shape, shape)
 }
 
+/// Refuses two results for one file.
+pub fn check_names_differ(files: &[Option<OutputFile>]) -> Result<()> {
+    OutputFile::check_names_differ(files.iter().flatten())
+}
+
+/// No file takes its name until all are whole.
+pub fn commit(files: Vec<Option<OutputFile>>) -> Result<()> {
+    OutputFile::commit_together(files.into_iter().flatten().collect())
+}
+
 /// An array in the host's memory.
 #[derive(Clone, Copy)]
 #[allow(missing_docs)]

@@ -58,16 +58,13 @@ impl<'a> Results<'a> {
         let trace = run.trace.as_ref().filter(|_| !run.dry_run);
         let trace_file = trace.map(|trace| PendingFile::create(&trace.path)).transpose()?;
 
-        let files = homes.iter().filter_map(|(new, home)| {
-            if let Home::File(file) = home { new.path.zip(Some(file.pending().target())) } else { None }
-        });
-        let files: Vec<(&Path, &Path)> = files.collect();
-        for (number, (path, target)) in files.iter().enumerate() {
-            let is_trace = trace_file.as_ref().is_some_and(|trace| trace.target() == *target);
-            if is_trace || files[..number].iter().any(|(_, earlier)| earlier == target) {
-                let clash = if is_trace { "both the output and the trace" } else { "named for two outputs" };
-                return Err(Error::new(ErrorKind::Input, format!("{} is {clash}", path.display())));
-            }
+        let files = homes.iter().filter_map(|(_, home)| if let Home::File(file) = home { Some(file) } else { None });
+        OutputFile::check_names_differ(files.clone())?;
+        if let Some((trace, pending)) = trace.zip(trace_file.as_ref())
+            && files.map(OutputFile::pending).any(|output| output.target() == pending.target())
+        {
+            let message = format!("{} is both the output and the trace", trace.path.display());
+            return Err(Error::new(ErrorKind::Input, message));
         }
         Ok(Self { homes, trace_file, run })
     }
@@ -110,9 +107,8 @@ impl<'a> Results<'a> {
         trace.map_or(Ok(()), |(trace, file)| trace.write(report, file))?;
         let files =
             self.homes.into_iter().filter_map(|(_, home)| if let Home::File(file) = home { Some(file) } else { None });
-        let files: Vec<OutputFile> = files.collect();
-        files.iter().map(OutputFile::pending).chain(&self.trace_file).try_for_each(PendingFile::prepare_commit)?;
-        files.into_iter().try_for_each(OutputFile::commit)?;
+        self.trace_file.iter().try_for_each(PendingFile::prepare_commit)?;
+        OutputFile::commit_together(files.collect())?;
         self.trace_file.map_or(Ok(()), PendingFile::commit)
     }
 }

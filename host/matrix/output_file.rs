@@ -2,7 +2,7 @@
 
 use super::{DType, OpenFile, PendingFile, Storage, View, ViewMut, memory_file::MemoryFile, npy};
 use crate::{Error, ErrorKind, Result, error::size};
-use std::{io, path::Path};
+use std::{collections::HashSet, io, path::Path};
 
 /// A .npy file being written. It takes its name in [`commit`](Self::commit); dropped before that, it leaves nothing
 /// behind, and an older file of that name stands.
@@ -69,6 +69,20 @@ impl OutputFile {
     /// one is on the disk.
     pub fn commit(self) -> Result<()> {
         self.pending.commit()
+    }
+
+    /// Of two files with one name, however it is spelt, only the later would be left.
+    pub(crate) fn check_names_differ<'a>(files: impl IntoIterator<Item = &'a Self>) -> Result<()> {
+        let mut targets = HashSet::new();
+        files.into_iter().find(|file| !targets.insert(file.pending.target())).map_or(Ok(()), |file| {
+            Err(Error::new(ErrorKind::Input, format!("{} is named for two outputs", file.data.path.display())))
+        })
+    }
+
+    /// None takes its name until all are whole.
+    pub(crate) fn commit_together(files: Vec<Self>) -> Result<()> {
+        files.iter().try_for_each(|file| file.pending.prepare_commit())?;
+        files.into_iter().try_for_each(Self::commit)
     }
 }
 

@@ -5,7 +5,7 @@ use crate::matrices::{Matrix, Pinned};
 use pyo3::prelude::*;
 use serde_json::json;
 use tiled::internals::{bindings, timeline_svg};
-use tiled::{Input, OutputFile, Result};
+use tiled::{Input, Result};
 
 /// `_engine.Settings`.
 #[derive(FromPyObject)]
@@ -51,6 +51,7 @@ impl Engine {
     ) -> PyResult<Report> {
         apart::run(py, progress.as_ref(), |watch| {
             let mut files = results.iter().map(Matrix::create_file).collect::<Result<Vec<_>>>()?;
+            bindings::check_names_differ(&files)?;
             // SAFETY: the Python half describes arrays that it holds until this returns, and has checked that the
             // results can be written and overlap nothing.
             let (inputs, outputs) = unsafe {
@@ -60,7 +61,7 @@ impl Engine {
             };
             let operation = bindings::operation(&words.iter().map(String::as_str).collect::<Vec<_>>(), &inputs)?;
             let report = bindings::perform(&self.0, operation, outputs, &|share| watch.goes_on(share))?;
-            files.into_iter().flatten().try_for_each(OutputFile::commit)?;
+            bindings::commit(files)?;
             Ok(Report(report))
         })
     }

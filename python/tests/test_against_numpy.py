@@ -82,7 +82,8 @@ def test_elementwise(data, rows, cols, name, options):
 @pytest.mark.parametrize("name", ["sum", "mean", "var", "std", "min", "max", "norm"])
 @given(st.data(), st.lists(lengths.filter(bool), max_size=2).map(tuple), st.booleans())
 def test_reductions(name, data, shape, keepdims):
-    a, axis = data.draw(views(shape)), data.draw(st.sampled_from([None, *range(-len(shape), len(shape))]))
+    axes = [None, *range(-len(shape), len(shape)), *[(0,), (-1, 0)][: len(shape)]]
+    a, axis = data.draw(views(shape)), data.draw(st.sampled_from(axes))
     found = getattr(tg, name)(a, axis=axis, keepdims=keepdims)
     reference = getattr(np, name) if name != "norm" else lambda x, **where: np.sqrt(np.sum(x * x, **where))
     expected = reference(wide(a), axis=axis, keepdims=keepdims)

@@ -1,6 +1,7 @@
 """Files, overlaps, errors, signals, and sharing a process."""
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -26,6 +27,14 @@ def test_paths_and_memmaps_go_in_and_out(tmp_path):
     assert tg.copy(X[:0], out=tmp_path / "e.npy").shape == (0, 4)
     assert tg.copy(X, out=tmp_path / "b.npy", dtype="bf16").dtype.name == "bfloat16"
     assert tg.max(tmp_path / "b.npy", input_dtype="bf16") == 11
+
+
+def test_two_results_cannot_have_one_path(tmp_path):
+    (tmp_path / "link.npy").symlink_to("mean.npy")
+    np.save(tmp_path / "mean.npy", X)
+    with pytest.raises(ValueError, match="two outputs"):
+        tg.reduce(X, ["mean", "std"], 0, out=[tmp_path / "mean.npy", tmp_path / "link.npy"])
+    assert_array_equal(np.load(tmp_path / "mean.npy"), X)
 
 
 def test_no_input_is_copied():
@@ -64,6 +73,13 @@ def test_an_overlapping_out_gives_numpys_answer_or_an_error(tmp_path):
         (lambda: tg.sum("missing.npy"), FileNotFoundError, "missing.npy"),
         (lambda: tg.sum(__file__), ValueError, "text, such as CSV"),
         (lambda: tg.sum(X, axis=2), ValueError, "no axis 2"),
+        (lambda: tg.sum(X, axis=(0, -2)), ValueError, "no axis"),
+        (lambda: tg.norm(X, 1), TypeError, "positional"),  # NumPy's ord
+        (lambda: tg.var(X, 0, None, None, 1), TypeError, "positional"),  # NumPy's ddof
+        (lambda: tg.reduce(X, "mean"), TypeError, "lists"),
+        (lambda: tg.reduce(X, ["min", "max"], out="ab"), TypeError, "lists"),
+        (lambda: tg.add(X, None), TypeError, "NoneType"),
+        (lambda: tg.sum(X, device=0), ValueError, "cuda:N"),
         (lambda: tg.sum(X * 1j), ValueError, "complex"),
         (lambda: tg.sum(X.astype(">f8")), TypeError, "byte order"),
         (lambda: tg.sum(np.array(["a"])), TypeError, "not supported"),
@@ -86,14 +102,14 @@ def test_errors(job, kind, words):
 
 def test_an_engine_holds_its_settings_and_its_last_report():
     reports = []
-    engine = tg.Engine(device_memory="4MiB", on_report=reports.append)
+    engine = tg.Engine(device_memory=4.0 * 2**20, on_report=reports.append)
     pinned = engine.pinned_empty((300, 400), np.float32)
     assert engine.random(pinned.shape, pinned, seed=3) is pinned
     assert_array_equal(engine.transpose(pinned[5:, 7:], out=engine.pinned_empty((393, 295), "f4")), pinned[5:, 7:].T)
     report = engine.last_report
     assert len(reports) == 2 and reports[1] is report
     assert (report["device_budget_bytes"], report["peak_pinned_bytes"]) == (4 << 20, 0)
-    assert report._repr_svg_().startswith("<svg")
+    assert report._repr_svg_().startswith("<svg") and pickle.loads(pickle.dumps(report)) == report
     assert engine.probe("spaces")["device"] == report["device"]
 
 

@@ -31,7 +31,7 @@ def test_products_and_transposes_of_a_zarr_array(client, tmp_path):
     assert_array_equal(gram, gram.T)
     for found, expected in [
         (td.gram(x), X.T @ X),
-        (td.transpose(x), X.T),
+        (td.transpose(x.astype(">f4")), X.T),
         (td.matmul(x.T, x.rechunk(33)), X.T @ X),
         (td.matmul(x, X[0]), X @ X[0]),
         (td.matmul(X[:, 0], x), X[:, 0] @ X),
@@ -45,10 +45,20 @@ def test_reductions(client, name):
     reference = np.linalg.norm if name == "norm" else getattr(np, name)
     for cells, axis, keepdims in [(X, None, False), (X, 0, True), (X.astype(np.int8), -1, False), (X[:, 0], 0, False)]:
         chunks = ((100, 0, 110), (30, 20))[: cells.ndim]
-        found = getattr(td, name)(da.from_array(cells, chunks=chunks), axis, keepdims=keepdims)
+        found = getattr(td, name)(da.from_array(cells, chunks=chunks), axis=axis, keepdims=keepdims)
         expected = reference(cells, axis=axis, keepdims=keepdims)
         assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
         assert_allclose(found.compute(), expected, rtol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize("function", [td.mean, td.norm, td.gram, td.transpose, lambda x, **it: td.matmul(x, X.T, **it)])
+def test_what_cannot_be_done_chunk_by_chunk_is_refused_at_once(function):
+    x = da.from_array(X, chunks=(70, 50))
+    with pytest.raises(ValueError, match="compute_chunk_sizes"):
+        function(x[x[:, 0] > 3])
+    for argument in ("out", "outer", "subtract"):
+        with pytest.raises(TypeError, match=argument):
+            function(x, **{argument: True})
 
 
 def test_a_worker_that_is_killed_in_mid_job_changes_nothing(client, tmp_path):

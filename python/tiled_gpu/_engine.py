@@ -7,7 +7,7 @@ import threading
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, Literal, TypedDict
 
@@ -20,8 +20,8 @@ class Options(TypedDict, total=False):
     """What every operation takes beside its own arguments. Most are the command's options of the same names."""
 
     device: str
-    device_memory: int | str | None
-    pinned_memory: int | str | None
+    device_memory: float | str | None
+    pinned_memory: float | str | None
     route: Literal["auto", "copy", "zero-copy"]
     precision: Literal["full", "tf32", "bf16"]
     input_dtype: Literal["bf16"] | None
@@ -31,15 +31,40 @@ class Options(TypedDict, total=False):
     on_report: "Callable[[Report], object]"
 
 
+def check_names(options: Options) -> None:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
+
+
 @dataclass(frozen=True)
 class Settings:
-    device: str = "auto"
-    device_memory: str | None = None
-    pinned_memory: str | None = None
-    route: str = "auto"
-    precision: str = "full"
-    verify: bool = False
-    trace: bool = False
+    """The options that an engine is opened with, as the command spells them."""
+
+    device: str
+    device_memory: str | None
+    pinned_memory: str | None
+    route: str
+    precision: str
+    verify: bool
+    trace: bool
+
+    @staticmethod
+    def of(options: Options) -> "Settings":
+        check_names(options)
+        return Settings(
+            device=str(options.get("device", "auto")),
+            device_memory=_size(options.get("device_memory")),
+            pinned_memory=_size(options.get("pinned_memory")),
+            route=str(options.get("route", "auto")),
+            precision=str(options.get("precision", "full")),
+            verify=bool(options.get("verify")),
+            trace=bool(options.get("trace")),
+        )
+
+
+def _size(size: float | str | None) -> str | None:
+    """4e9 is a number of bytes too."""
+    return None if size is None else str(size).removesuffix(".0")
 
 
 class Report(dict[str, Any]):
@@ -51,6 +76,10 @@ class Report(dict[str, Any]):
 
     def _repr_svg_(self) -> str | None:
         return self._native.svg()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy, or one that is sent to another process, is a plain dictionary."""
+        return dict, (dict(self),)
 
 
 _opening = threading.Lock()
@@ -66,12 +95,8 @@ def _open(settings: Settings) -> _native.Engine:
 
 def engine_for(options: Options) -> _native.Engine:
     """Calls with the same settings share one engine, and so its budgets and its pinned ring."""
-    if unknown := options.keys() - Options.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
-    given: dict[str, Any] = {field.name: options.get(field.name, field.default) for field in fields(Settings)}
-    given |= {size: str(given[size]) for size in ("device_memory", "pinned_memory") if given[size] is not None}
     with _opening:
-        return _open(Settings(**given))
+        return _open(Settings.of(options))
 
 
 def matrix_of(source: Source, options: Options) -> Matrix:
@@ -88,11 +113,11 @@ def run(words: Sequence[str], operands: Sequence[Operand], results: Sequence[Res
         result.check_apart_from([*inputs, *(earlier.matrix for earlier in results[:number])], in_place)
 
     progress = options.get("progress")
-    tell = _show_progress if progress is True else progress or None
+    tell = progress if callable(progress) else _show_progress if progress else None
     report = Report(engine_for(options).run(words, operands, [result.matrix for result in results], tell))
     if tell:
         tell(1.0)
-    if progress is True:
+    if tell is _show_progress:
         print(file=sys.stderr)
     for notice in report.get("notices", []):
         _warn(notice)

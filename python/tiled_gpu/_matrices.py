@@ -76,7 +76,7 @@ def _as_array(source: Source) -> tuple[Array, bool]:
         raise TypeError("a mask would be ignored\nhelp: pass array.filled(value)")
     if not isinstance(source, np.ndarray | np.generic | list | tuple | int | float | complex):
         advice = "use tiled_gpu.dask for Dask, Zarr and HDF5; for anything that fits in memory, numpy.asarray"
-        raise TypeError(f"a {type(source).__name__} is not an array, a tensor or a path\nhelp: {advice}")
+        raise TypeError(f"expected an array, a tensor or a path, not {type(source).__name__}\nhelp: {advice}")
     return np.asarray(source), False
 
 

@@ -3,9 +3,9 @@
 import json
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, Protocol, Unpack
+from typing import Any, Protocol, TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,18 +16,21 @@ from ._engine import Options, engine_for, matrix_of, run
 from ._matrices import Array, Operand, Source, describe
 from ._results import Result
 
+Axis: TypeAlias = int | tuple[int, ...] | None
 
-def _inputs(sources: Sequence[Source], dtype: DTypeLike | None, options: Options) -> tuple[list[Any], str]:
-    """A Matrix for each source that is not None, and their arithmetic's type. A Python number never widens that."""
-    is_number = [type(source) in (bool, int, float) for source in sources]
-    matrices = [
-        None if s is None or number else matrix_of(s, options) for s, number in zip(sources, is_number, strict=True)
-    ]
-    dtypes = [matrix.dtype for matrix in matrices if matrix] or ["f64"]
+
+def _inputs(
+    required: Sequence[Source], dtype: DTypeLike | None, options: Options, optional: Sequence[Source | None] = ()
+) -> tuple[list[Any], str]:
+    """A Matrix for each source that is given, and their arithmetic's type. A Python number never widens that."""
+    sources = dict(enumerate([*required, *optional]))
+    given = {place: source for place, source in sources.items() if place < len(required) or source is not None}
+    numbers = {place: source for place, source in given.items() if type(source) in (bool, int, float)}
+    matrices = {place: matrix_of(source, options) for place, source in given.items() if place not in numbers}
+    dtypes = [matrix.dtype for matrix in matrices.values()] or ["f64"]
     arithmetic = _native.result_dtype(None, dtypes if dtype is None else [*dtypes, name_of(dtype)])
-    for place in np.flatnonzero(is_number).tolist():
-        matrices[place] = describe(np.array(sources[place], numpy_dtype(arithmetic)))
-    return matrices, arithmetic
+    matrices |= {place: describe(np.array(number, numpy_dtype(arithmetic))) for place, number in numbers.items()}
+    return [matrices.get(place) for place in sources], arithmetic
 
 
 def _turned_if(operand: Operand, flip: bool) -> Operand:
@@ -51,7 +54,7 @@ def matmul(
     **options: Unpack[Options],
 ) -> Any:
     """`((a - subtract) / divide) @ b`. The shift and the scale are rows, and are applied on the device."""
-    (left, right, shift, scale), arithmetic = _inputs([a, b, subtract, divide], dtype, options)
+    (left, right, shift, scale), arithmetic = _inputs([a, b], dtype, options, [subtract, divide])
     if 0 in (left.ndim, right.ndim):
         raise ValueError("cannot multiply a single number as a matrix\nhelp: use multiply")
     result = Result.of(out, left.numpy_shape[:-1] + right.numpy_shape[1:], dtype, arithmetic)
@@ -75,7 +78,7 @@ def gram(
 
     `center` subtracts the column means: in the same pass, or with `outer` in one before it. A vector is one column.
     """
-    (cells, shift, scale), arithmetic = _inputs([a, subtract, divide], dtype, options)
+    (cells, shift, scale), arithmetic = _inputs([a], dtype, options, [subtract, divide])
     if center and any(row and row.shape[0] != 1 for row in (shift, scale)):
         raise ValueError("columns can be centred only if their shift and scale are rows")
     if center and outer:
@@ -105,7 +108,7 @@ def copy(
     **options: Unpack[Options],
 ) -> Any:
     """`(a - subtract) / divide`, rounded once. With neither, and in its own type, the bits are kept."""
-    (cells, shift, scale), arithmetic = _inputs([a, subtract, divide], dtype, options)
+    (cells, shift, scale), arithmetic = _inputs([a], dtype, options, [subtract, divide])
     result = Result.of(out, cells.numpy_shape, dtype, arithmetic if shift or scale else cells.dtype)
     return _compute(["copy"], [(cells, shift, scale)], result, options)
 
@@ -122,20 +125,31 @@ def random(
     return _compute(["random", str(seed)], [], Result.of(out, _lengths(shape, most=2), dtype, "f32"), options)
 
 
+def reduced_axes(axis: Axis, ndim: int) -> tuple[int, ...]:
+    if axis is None:
+        return tuple(range(ndim))
+    given = [operator.index(one) for one in (axis if isinstance(axis, tuple) else [axis])]
+    axes = {one % ndim for one in given if -ndim <= one < ndim}
+    if not axes or len(axes) < len(given):
+        raise ValueError(f"an array of {ndim} dimensions has no axis {axis}")
+    return tuple(sorted(axes))
+
+
 def reduce(
     a: Source,
     statistics: Sequence[str],
-    axis: int | None = None,
+    axis: Axis = None,
     dtype: DTypeLike | None = None,
     out: Sequence[Source | None] | None = None,
+    *,
     keepdims: bool = False,
     **options: Unpack[Options],
 ) -> tuple[Any, ...]:
     """Several of "sum", "mean", "var", "std", "min", "max" and "norm", in one pass. `out` has one entry for each."""
+    if isinstance(statistics, str) or not isinstance(out, list | tuple | None):
+        raise TypeError("statistics and out are lists, with one entry for each result")
     cells = matrix_of(a, options)
-    if axis is not None and not -cells.ndim <= operator.index(axis) < cells.ndim:
-        raise ValueError(f"an array of {cells.ndim} dimensions has no axis {axis}")
-    reduced = range(cells.ndim) if axis is None else [axis % cells.ndim]
+    reduced = reduced_axes(axis, cells.ndim)
     shape = tuple(1 if i in reduced else n for i, n in enumerate(cells.numpy_shape) if keepdims or i not in reduced)
     per = "matrix" if len(reduced) == cells.ndim else ("column", "row")[reduced[0]]
     results = [
@@ -162,9 +176,10 @@ class Reduction(Protocol):
     def __call__(
         self,
         a: Source,
-        axis: int | None = None,
+        axis: Axis = None,
         dtype: DTypeLike | None = None,
         out: Source | None = None,
+        *,
         keepdims: bool = False,
         **options: Unpack[Options],
     ) -> Any: ...
@@ -187,13 +202,14 @@ def _elementwise(name: str, word: str, sign: str) -> Elementwise:
 def _reduction(name: str, doc: str) -> Reduction:
     def function(
         a: Source,
-        axis: int | None = None,
+        axis: Axis = None,
         dtype: DTypeLike | None = None,
         out: Source | None = None,
+        *,
         keepdims: bool = False,
         **options: Unpack[Options],
     ) -> Any:
-        return reduce(a, [name], axis, dtype, [out], keepdims, **options)[0]
+        return reduce(a, [name], axis, dtype, [out], keepdims=keepdims, **options)[0]
 
     _name(function, name, doc)
     return function
@@ -214,7 +230,19 @@ var = _reduction("var", "The variance, divided by the count. A large mean does i
 std = _reduction("std", "The root of the variance.")
 least = _reduction("min", "The least cell, or NaN if there is one.")
 greatest = _reduction("max", "The greatest cell, or NaN if there is one.")
-norm = _reduction("norm", "The root of the sum of the squares.")
+
+
+def norm(
+    a: Source,
+    *,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Source | None = None,
+    keepdims: bool = False,
+    **options: Unpack[Options],
+) -> Any:
+    """The root of the sum of the squares. `axis` must be named, because NumPy has the norm's order in its place."""
+    return reduce(a, ["norm"], axis, dtype, [out], keepdims=keepdims, **options)[0]
 
 
 def probe(*sections: str, **options: Unpack[Options]) -> dict[str, Any]:
@@ -237,7 +265,7 @@ def pinned_empty(shape: int | Sequence[int], dtype: DTypeLike = np.float64, **op
 
 
 def _lengths(shape: int | Sequence[int], most: int) -> tuple[int, ...]:
-    lengths = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+    lengths = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
     if len(lengths) > most or any(length < 0 for length in lengths):
         raise ValueError(f"{shape} is not a shape of at most {most} dimensions")
     return lengths

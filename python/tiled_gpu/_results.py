@@ -29,7 +29,7 @@ class Result:
             return Result(Matrix(os.fsdecode(out), name, shape), out)
 
         if isinstance(out, np.generic | list | tuple | int | float):
-            raise TypeError(f"out must be an array, a tensor or a path, not a {type(out).__name__}")
+            raise TypeError(f"out must be an array, a tensor or a path, not {type(out).__name__}")
         matrix = describe(out)
         if matrix.numpy_shape != shape:
             raise ValueError(f"the result has the shape {shape}, and out has {matrix.numpy_shape}")

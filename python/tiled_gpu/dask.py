@@ -5,6 +5,7 @@ results are merged in pairs as they come, so a worker holds only a few, however 
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
@@ -19,17 +20,22 @@ import tiled_gpu as tg
 
 from . import _native
 from ._dtypes import name_of, numpy_dtype
-from ._engine import Options
+from ._engine import Options, check_names
 from ._matrices import Array
+from ._operations import Axis, reduced_axes
 
 __all__ = ["gram", "matmul", "max", "mean", "min", "norm", "std", "sum", "transpose", "var"]
 
 
-def _chunked(a: object, dimensions: Sequence[int] = (2,)) -> da.Array:
+def _chunked(a: object, options: Options, dimensions: Sequence[int] = (2,)) -> da.Array:
+    # The options go to the call on each chunk, where an argument such as `out` would mean something else.
+    check_names(options)
     array: da.Array = da.asarray(a)
     if array.ndim not in dimensions:
         raise ValueError(f"the array has {array.ndim} dimensions, not {' or '.join(map(str, dimensions))}")
-    return array
+    if np.isnan(array.size):
+        raise ValueError("the sizes of the array's chunks are unknown\nhelp: call its compute_chunk_sizes() first")
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
 
 
 def _result_dtype(statistic: str | None, inputs: Sequence[da.Array], dtype: DTypeLike | None) -> np.dtype[Any]:
@@ -44,13 +50,13 @@ def _arithmetic(dtypes: Sequence[DTypeLike]) -> np.dtype[Any]:
 
 def transpose(a: object, **options: Unpack[Options]) -> da.Array:
     """`a.T`, with each chunk really moved."""
-    array = _chunked(a)
+    array = _chunked(a, options)
     return da.blockwise(tg.transpose, "ji", array, "ij", meta=np.empty((0, 0), array.dtype), **options)
 
 
 def matmul(a: object, b: object, *, dtype: DTypeLike | None = None, **options: Unpack[Options]) -> da.Array:
     """`a @ b`, with a's chunks down the result and b's across it."""
-    left, right = _chunked(a, (1, 2)), _chunked(b, (1, 2))
+    left, right = _chunked(a, options, (1, 2)), _chunked(b, options, (1, 2))
     if left.ndim == 1:
         return matmul(left[None], right, dtype=dtype, **options)[0]
     if right.ndim == 1:
@@ -90,7 +96,7 @@ class _Moments:
 
 def gram(a: object, *, center: bool = False, dtype: DTypeLike | None = None, **options: Unpack[Options]) -> da.Array:
     """`a.T @ a`, as one chunk. `center` subtracts the column means, and each chunk is still read once."""
-    array = _chunked(a)
+    array = _chunked(a, options)
     bands = array if array.numblocks[1] == 1 else array.rechunk({0: "auto", 1: -1})
     stored = _result_dtype(None, [array], dtype)
     arithmetic = _arithmetic([array.dtype, stored])
@@ -112,15 +118,15 @@ def _summarise(
     # Dask tries this on an empty chunk in the client, which must not open a GPU for it.
     if computing_meta:
         return chunk
-    own_axis, count = axis[0] if len(axis) == 1 else None, int(np.prod([chunk.shape[i] for i in axis]))
+    count = math.prod(chunk.shape[i] for i in axis)
     if statistic in ("var", "std"):
-        means, variances = tg.reduce(chunk, ["mean", "var"], own_axis, np.float64, keepdims=True, **options)
+        means, variances = tg.reduce(chunk, ["mean", "var"], axis, np.float64, keepdims=True, **options)
         return _Moments(count, means, variances * count)
     if count == 0 and statistic in ("min", "max"):
         return None
     is_exact = statistic in ("min", "max") or (statistic == "sum" and chunk.dtype.kind in "biu")
     names = ["sum" if statistic == "mean" else statistic]
-    return tg.reduce(chunk, names, own_axis, None if is_exact else np.float64, keepdims=True, **options)[0]
+    return tg.reduce(chunk, names, axis, None if is_exact else np.float64, keepdims=True, **options)[0]
 
 
 _MERGERS: dict[str, Callable[[Any, Any], Any]] = {
@@ -150,14 +156,15 @@ def _finish(nested: object, axis: tuple[int, ...], keepdims: bool, statistic: st
 def _reduction(statistic: str) -> Callable[..., da.Array]:
     def function(
         a: object,
-        axis: int | None = None,
+        axis: Axis = None,
         dtype: DTypeLike | None = None,
         *,
         keepdims: bool = False,
         **options: Unpack[Options],
     ) -> da.Array:
-        array = _chunked(a, (1, 2))
-        stored, count = _result_dtype(statistic, [array], dtype), array.size if axis is None else array.shape[axis]
+        array = _chunked(a, options, (1, 2))
+        axes = reduced_axes(axis, array.ndim)
+        stored, count = _result_dtype(statistic, [array], dtype), math.prod(array.shape[i] for i in axes)
         if count == 0 and statistic in ("min", "max"):
             raise ValueError(f"there is no {statistic} of no cells")
         return da.reduction(
@@ -165,7 +172,7 @@ def _reduction(statistic: str) -> Callable[..., da.Array]:
             functools.partial(_summarise, statistic=statistic, options=options),
             functools.partial(_finish, statistic=statistic, count=count, to=stored),
             combine=functools.partial(_merge, statistic=statistic),
-            axis=axis,
+            axis=axes,
             keepdims=keepdims,
             dtype=stored,
             split_every=2,
@@ -179,4 +186,11 @@ def _reduction(statistic: str) -> Callable[..., da.Array]:
     return function
 
 
-sum, mean, var, std, min, max, norm = map(_reduction, ["sum", "mean", "var", "std", "min", "max", "norm"])
+sum, mean, var, std, min, max = map(_reduction, ["sum", "mean", "var", "std", "min", "max"])
+
+
+def norm(
+    a: object, *, axis: Axis = None, dtype: DTypeLike | None = None, keepdims: bool = False, **options: Unpack[Options]
+) -> da.Array:
+    """As `tiled_gpu.norm`, chunk by chunk."""
+    return _reduction("norm")(a, axis, dtype, keepdims=keepdims, **options)
