@@ -6,27 +6,8 @@ too. Every function takes `Options`, such as `device="cuda:1"`, `device_memory="
 
 from ._bound import Engine
 from ._engine import Options, Report
-from ._operations import (
-    add,
-    copy,
-    divide,
-    gram,
-    matmul,
-    mean,
-    multiply,
-    norm,
-    pinned_empty,
-    probe,
-    random,
-    reduce,
-    std,
-    subtract,
-    transpose,
-    var,
-)
-from ._operations import greatest as max
-from ._operations import least as min
-from ._operations import total as sum
+from ._operations import add, copy, divide, gram, matmul, multiply, pinned_empty, probe, random, subtract, transpose
+from ._reductions import max, mean, min, norm, reduce, std, sum, var
 
 __all__ = [
     "Engine", "Options", "Report", "add", "copy", "divide", "gram", "matmul", "max", "mean", "min", "multiply", "norm",

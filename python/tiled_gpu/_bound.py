@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
 
 from . import _operations as operations
+from . import _reductions as reductions
 from ._engine import Options, Report, engine_for
 
 P = ParamSpec("P")
@@ -48,13 +49,13 @@ class Engine:
     subtract = _method(operations.subtract)
     multiply = _method(operations.multiply)
     divide = _method(operations.divide)
-    reduce = _method(operations.reduce)
-    sum = _method(operations.total)
-    mean = _method(operations.mean)
-    var = _method(operations.var)
-    std = _method(operations.std)
-    min = _method(operations.least)
-    max = _method(operations.greatest)
-    norm = _method(operations.norm)
+    reduce = _method(reductions.reduce)
+    sum = _method(reductions.sum)
+    mean = _method(reductions.mean)
+    var = _method(reductions.var)
+    std = _method(reductions.std)
+    min = _method(reductions.min)
+    max = _method(reductions.max)
+    norm = _method(reductions.norm)
     probe = _method(operations.probe)
     pinned_empty = _method(operations.pinned_empty)

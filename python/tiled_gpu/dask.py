@@ -22,7 +22,7 @@ from . import _native
 from ._dtypes import name_of, numpy_dtype
 from ._engine import Options, check_names
 from ._matrices import Array
-from ._operations import Axis, reduced_axes
+from ._reductions import Axis, reduced_axes
 
 __all__ = ["gram", "matmul", "max", "mean", "min", "norm", "std", "sum", "transpose", "var"]
 
