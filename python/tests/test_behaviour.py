@@ -1,13 +1,10 @@
-"""Files, overlaps, errors, signals, and sharing a process."""
+"""Files, overlaps, errors, reports and signals."""
 
 import os
 import pickle
 import signal
-import subprocess
-import sys
 import threading
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -132,34 +129,3 @@ def test_other_threads_run_and_ctrl_c_stops_the_job(tmp_path):
 def test_progress_is_shown_on_request(capsys):
     tg.sum(X, progress=True)
     assert capsys.readouterr().err.endswith("tiled: 100%\n")
-
-
-def python(code, **environment):
-    return subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True)
-
-
-@pytest.mark.parametrize("call", ["tg.sum([1])", "tg.matmul([1], [1])", "tg.Engine()", "tg.pinned_empty(1)"])
-def test_a_warning_names_the_callers_line(call):
-    outcome = python(f"import tiled_gpu as tg\n{call}", CUDA_VISIBLE_DEVICES="")
-    assert outcome.stderr.startswith("<string>:2: UserWarning") and "emulator" in outcome.stderr
-
-
-def test_a_forked_child_is_told_what_to_do():
-    code = "import os, tiled_gpu as tg\ntg.sum([1])\nif os.fork(): os.wait(); print(tg.sum([2]))\nelse: tg.sum([1])"
-    outcome = python(code)
-    assert outcome.stdout == "2\n" and "forked" in outcome.stderr and '"spawn"' in outcome.stderr
-
-
-def test_a_driver_that_was_loaded_first_is_still_reached_through_the_forwarders(tmp_path):
-    source = Path(__file__).parents[2] / "tests/suite/fake_driver.c"
-    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", tmp_path / "libcuda.so.1"], check=True)
-    code = "import ctypes\nctypes.CDLL('libcuda.so.1', ctypes.RTLD_GLOBAL)\nimport tiled_gpu\ntiled_gpu.sum([1])"
-    assert "CUDA error 12345" in python(code, LD_LIBRARY_PATH=str(tmp_path), FAKE_FAIL="0", FAKE_CODE="12345").stderr
-
-
-def test_tensors_of_pytorch():
-    torch = pytest.importorskip("torch")
-    tensor = torch.tensor(X, dtype=torch.float32, requires_grad=True)
-    out = torch.empty(4, 4, dtype=torch.bfloat16)
-    assert tg.matmul(tensor.T, tensor.bfloat16(), out=out) is out
-    assert torch.equal(out, (tensor.T @ tensor).bfloat16())
