@@ -2,12 +2,13 @@
 
 use crate::device::{self, Device, Opened};
 use crate::kept::{Kept, PinningLimit};
+use crate::locks::locked;
 use crate::matrix::OpenFile;
 use crate::ops::{Job, Operation};
 use crate::plan::{After, Outline, Step, Waits};
 use crate::run::{self, Addresses, StagingThreads, Timeline};
 use crate::{Builder, BusySeconds, Element, Error, ErrorKind, PinnedMatrix, Report, Result, Route, View, ViewMut};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 /// The longest job that the emulator is given without being asked for by name.
@@ -219,11 +220,6 @@ impl Engine {
             }
         }
     }
-}
-
-/// A job that panics leaves nothing half done behind these locks.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl std::fmt::Debug for Engine {

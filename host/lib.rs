@@ -30,6 +30,7 @@ mod faults;
 mod findings;
 mod kept;
 mod lab;
+mod locks;
 mod matrix;
 mod operations;
 mod ops;

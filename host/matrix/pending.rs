@@ -1,11 +1,12 @@
 //! A file that takes its name only when it is whole.
 
+use crate::locks::locked;
 use crate::{Error, Result};
 use rustix::fs::{Access, AtFlags, CWD};
 use std::fs::{self, File, Permissions};
 use std::os::{fd::AsRawFd, unix::fs::PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::{io, mem};
 use tempfile::TempPath;
 
@@ -17,7 +18,7 @@ const SYNCED_AT_ONCE: usize = 32 << 20;
 static UNFINISHED: Mutex<Vec<TempPath>> = Mutex::new(Vec::new());
 
 fn unfinished() -> MutexGuard<'static, Vec<TempPath>> {
-    UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
+    locked(&UNFINISHED)
 }
 
 /// For a process that is about to exit without unwinding. From now on, no pending file is made or named.

@@ -2,19 +2,16 @@
 
 use super::driver::Checked;
 use crate::Result;
+use crate::locks::locked;
 use cust::sys::{self, CUevent, CUstream};
 use std::ptr::null_mut;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 /// The idle ones, by their addresses. They end with the context, which must be current for each call.
 #[derive(Default)]
 pub struct Handles {
     streams: Mutex<Vec<usize>>,
     events: Mutex<Vec<usize>>,
-}
-
-fn locked(idle: &Mutex<Vec<usize>>) -> MutexGuard<'_, Vec<usize>> {
-    idle.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Handles {

@@ -8,6 +8,7 @@ mod stream;
 mod streams;
 
 use super::{Device, DeviceAddress, Driver, Properties, RawStream, Streams};
+use crate::locks::locked;
 use crate::{Error, ErrorKind, Result, error::size};
 use cust::context::{Context, CurrentContext};
 use cust::sys::{self, CUdevice_attribute as Attribute};
@@ -17,7 +18,7 @@ use modules::Modules;
 use simt::launch::{Arch, Kernel};
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 /// The driver takes device memory in blocks of this size, even for one byte.
 const GRANULARITY: usize = 2 << 20;
@@ -32,7 +33,7 @@ pub fn open(number: u32, forced: Option<Arch>) -> Result<Search> {
     type Key = (u32, Option<Arch>);
     static OPENED: Mutex<BTreeMap<Key, Arc<Cuda>>> = Mutex::new(BTreeMap::new());
 
-    let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut opened = locked(&OPENED);
     if let Some(device) = opened.get(&(number, forced)) {
         return Ok(Search::Found(device.clone()));
     }

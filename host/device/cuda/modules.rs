@@ -1,12 +1,13 @@
 //! Chooses the PTX, and has the driver compile each kernel when it is first used.
 
 use super::driver::{self, Checked};
+use crate::locks::locked;
 use crate::{Error, ErrorKind, Result};
 use cust::module::Module;
 use cust::sys::{self, CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, CUresult};
 use simt::launch::{Arch, Kernel};
 use std::collections::{HashMap, hash_map::Entry};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 const ENTRY: &str = ".visible .entry ";
 
@@ -76,7 +77,7 @@ impl Modules {
     }
 
     pub fn function_from(&self, kernel: &'static Kernel, source: impl FnOnce() -> String) -> Result<sys::CUfunction> {
-        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut loaded = locked(&self.loaded);
         let (_, function) = match loaded.entry(std::ptr::from_ref(kernel).addr()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(self.compile(kernel, source())?),

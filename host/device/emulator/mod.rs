@@ -5,12 +5,13 @@ mod limits;
 mod streams;
 
 use super::{Device, DeviceAddress, Properties, RawStream, Streams};
+use crate::locks::locked;
 use crate::{Error, ErrorKind, Result};
 use memmap2::MmapMut;
 use simt::launch::{Arch, Kernel};
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 /// As a float of any width, a NaN.
 const POISON: u8 = 0xff;
@@ -47,7 +48,7 @@ impl Emulator {
     }
 
     fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.memory)
     }
 }
 
