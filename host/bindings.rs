@@ -1,6 +1,6 @@
 //! What the Python module needs beyond the public API: names as the command spells them, and views of foreign memory.
 
-use crate::matrix::{PinnedAddress, Storage};
+use crate::matrix::{PendingFile, PinnedAddress, Storage};
 use crate::ops::Operation;
 use crate::settings::DeviceBudget;
 use crate::{
@@ -99,7 +99,7 @@ pub fn check_names_differ(files: &[Option<OutputFile>]) -> Result<()> {
 
 /// No file takes its name until all are whole.
 pub fn commit(files: Vec<Option<OutputFile>>) -> Result<()> {
-    OutputFile::commit_together(files.into_iter().flatten().collect())
+    PendingFile::commit_together(files.into_iter().flatten().map(OutputFile::into_pending))
 }
 
 /// An array in the host's memory.

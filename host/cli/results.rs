@@ -107,9 +107,7 @@ impl<'a> Results<'a> {
         trace.map_or(Ok(()), |(trace, file)| trace.write(report, file))?;
         let files =
             self.homes.into_iter().filter_map(|(_, home)| if let Home::File(file) = home { Some(file) } else { None });
-        self.trace_file.iter().try_for_each(PendingFile::prepare_commit)?;
-        OutputFile::commit_together(files.collect())?;
-        self.trace_file.map_or(Ok(()), PendingFile::commit)
+        PendingFile::commit_together(files.map(OutputFile::into_pending).chain(self.trace_file))
     }
 }
 

@@ -65,6 +65,10 @@ impl OutputFile {
         &self.pending
     }
 
+    pub(crate) fn into_pending(self) -> PendingFile {
+        self.pending
+    }
+
     /// Gives the file its name, in one step that replaces any older file. If there is one, this waits until the new
     /// one is on the disk.
     pub fn commit(self) -> Result<()> {
@@ -77,12 +81,6 @@ impl OutputFile {
         files.into_iter().find(|file| !targets.insert(file.pending.target())).map_or(Ok(()), |file| {
             Err(Error::new(ErrorKind::Input, format!("{} is named for two outputs", file.data.path.display())))
         })
-    }
-
-    /// None takes its name until all are whole.
-    pub(crate) fn commit_together(files: Vec<Self>) -> Result<()> {
-        files.iter().try_for_each(|file| file.pending.prepare_commit())?;
-        files.into_iter().try_for_each(Self::commit)
     }
 }
 

@@ -73,13 +73,23 @@ impl PendingFile {
     ///
     /// A file that replaces another is written to the disk first, or a power cut could leave neither. So is one on a file
     /// system without unnamed files: those are mostly remote, and may tell of a failed write only now.
-    pub fn prepare_commit(&self) -> Result<()> {
+    fn prepare_commit(&self) -> Result<()> {
         let must_sync = self.target.exists() || !self.is_unnamed();
         if must_sync { sync(&self.file).map_err(|cause| Error::io("write", &self.path, cause)) } else { Ok(()) }
     }
 
     pub fn commit(self) -> Result<()> {
-        self.prepare_commit()?;
+        Self::commit_together([self])
+    }
+
+    /// None takes its name until all are whole.
+    pub fn commit_together(files: impl IntoIterator<Item = Self>) -> Result<()> {
+        let files: Vec<Self> = files.into_iter().collect();
+        files.iter().try_for_each(Self::prepare_commit)?;
+        files.into_iter().try_for_each(Self::take_name)
+    }
+
+    fn take_name(self) -> Result<()> {
         let _no_exit_meanwhile = unfinished();
         let renamed = match &self.temporary_name {
             Some(name) => fs::rename(name, &self.target),
