@@ -1,5 +1,6 @@
 //! Random cases for the property tests: where a matrix lives, how it is laid out, and what the engine may use.
 
+use crate::fixtures::say_skipped;
 use bytemuck::Pod;
 use ndarray::{ArrayView2, ArrayViewMut2, Slice};
 use proptest::prelude::*;
@@ -23,6 +24,15 @@ pub fn seeded(cases: u32) -> Config {
 
 pub fn engine() -> Engine {
     Engine::builder().open().unwrap()
+}
+
+/// The first on a GPU, and else the second.
+pub fn on_a_gpu_or<T>(what: &str, real: T, small: T) -> T {
+    if engine().is_emulated() {
+        say_skipped(what);
+        return small;
+    }
+    real
 }
 
 /// Plans for this much device memory on any device, so that a small matrix has many tiles on a GPU too.

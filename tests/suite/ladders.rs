@@ -1,6 +1,6 @@
 //! Every instance of every rung, launched directly on mapped pinned memory, on ragged shapes.
 
-use crate::cases::engine;
+use crate::cases::{engine, on_a_gpu_or};
 use crate::fixtures::noise;
 use kernels::{copy, product, reduction, transpose, zero_copy};
 use simt::launch::{Kernel, Parameter};
@@ -118,10 +118,7 @@ fn check_movers(rungs: &[&'static [Kernel]], blocks: Option<usize>, turns: bool)
 /// With rows of 32 in a grid's y, this would take 65,536 blocks there, which is one too many.
 #[test]
 fn a_thin_matrix_is_turned_as_one_tile() {
-    let (engine, long) = (engine(), if engine().is_emulated() { 1025 } else { 2_097_121 });
-    if engine.is_emulated() {
-        crate::fixtures::say_skipped("a tile of 2,097,121 x 2");
-    }
+    let (engine, long) = (engine(), on_a_gpu_or("a tile of 2,097,121 x 2", 2_097_121, 1025));
     for (kernel, width) in
         runnable(&engine, &[&transpose::padded::TRANSPOSE_PADDED, &transpose::swizzled::TRANSPOSE_SWIZZLED])
     {

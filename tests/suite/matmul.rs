@@ -84,7 +84,7 @@ fn check_exactly<T: Real>(engine: &Engine, sizes @ [m, k, n]: [usize; 3], kernel
     let cells = factors::<f64>(sizes)
         .map(|cells| cells.into_iter().map(|x| T::from_f64((x * 9.0).round())).collect::<Vec<T>>());
     let (c, report) = multiply(engine, &cells, sizes);
-    assert!(report.timeline.iter().any(|span| span.name.starts_with(kernel)), "{kernel} did not run: {}", report.plan);
+    assert!(report.timeline.iter().any(|span| span.name == kernel), "{kernel} did not run: {}", report.plan);
     // Every row of C times a vector, against A times (B times it): far quicker than the product itself.
     let weights: Vec<f64> = noise(n, 3).iter().map(|x| (x * 1000.0).round() + 2000.0).collect();
     let times = |matrix: &[T], vector: &[f64]| -> Vec<f64> {
@@ -181,7 +181,9 @@ fn on_a_gpu_a_product_with_many_large_blocks_is_exact() {
     }
     for budget in [24 << 20, 64 << 20] {
         let engine = Engine::builder().device(DeviceChoice::Cuda(0)).device_memory(budget).trace(true).open().unwrap();
-        check_exactly::<f32>(&engine, [4001, 4099, 4333], "download");
-        check_exactly::<f64>(&engine, [4001, 4099, 4333], "download");
+        let has_lines = engine.device().properties().arch >= Arch::Sm80;
+        let f64_packer = if has_lines { "pack_lines_u64_Same" } else { "transpose_swizzled_u64_2_64" };
+        check_exactly::<f32>(&engine, [4001, 4099, 4333], "transpose_swizzled_u32_4_128");
+        check_exactly::<f64>(&engine, [4001, 4099, 4333], f64_packer);
     }
 }

@@ -1,21 +1,12 @@
 //! Shapes at the limits of a GPU, and memory that stays flat. The emulator runs the same checks on smaller shapes.
 
-use crate::cases::engine;
-use crate::fixtures::{Sandbox, header, npy, say_skipped};
+use crate::cases::{engine, on_a_gpu_or};
+use crate::fixtures::{Sandbox, header, npy};
 use procfs::process::Process;
 use rayon::prelude::*;
 use std::{fs, process::Stdio};
 use tiled::internals::Overrides;
 use tiled::{Engine, View, ViewMut};
-
-/// The first on a GPU, and else the second.
-fn on_a_gpu_or<T>(what: &str, real: T, small: T) -> T {
-    if engine().is_emulated() {
-        say_skipped(what);
-        return small;
-    }
-    real
-}
 
 #[test]
 fn a_product_with_more_results_than_32_bits_count() {
