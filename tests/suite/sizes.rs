@@ -4,7 +4,9 @@ use crate::cases::{engine, on_a_gpu_or};
 use crate::fixtures::{Sandbox, header, npy};
 use procfs::process::Process;
 use rayon::prelude::*;
-use std::{fs, process::Stdio};
+use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
+use std::fs;
+use std::process::{Child, Stdio};
 use tiled::internals::Overrides;
 use tiled::{Engine, View, ViewMut};
 
@@ -35,9 +37,20 @@ fn rows_longer_than_the_largest_pitch_and_than_the_budget() {
     assert!(wide.as_slice().par_iter().enumerate().all(|(i, &cell)| cell as usize == i));
 }
 
+/// The emulator has stacks for each core that has run a block, and a short job does not reach all of many cores.
+fn on_one_core(start: impl FnOnce() -> Child + Send) -> Child {
+    let confined = || {
+        let mut core = CpuSet::new();
+        core.set(sched_getcpu());
+        sched_setaffinity(None, &core).unwrap();
+        start()
+    };
+    std::thread::scope(|scope| scope.spawn(confined).join().unwrap())
+}
+
 /// The most that a command held, and the most page tables, in KiB.
 fn peak_memory(sandbox: &Sandbox, line: &str) -> [u64; 2] {
-    let mut child = sandbox.process(line).stdout(Stdio::null()).spawn().unwrap();
+    let mut child = on_one_core(|| sandbox.process(line).stdout(Stdio::null()).spawn().unwrap());
     let (process, mut peak) = (Process::new(child.id() as i32).unwrap(), [0, 0]);
     while child.try_wait().unwrap().is_none() {
         let now = process.status().map_or([None; 2], |status| [status.vmhwm, status.vmpte]);
