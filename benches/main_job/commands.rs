@@ -15,6 +15,13 @@ pub fn tiled(folder: &Path, line: &str) -> Command {
     command
 }
 
+/// A script in benches/.
+pub fn python(script: &str) -> Command {
+    let mut command = Command::new("python3");
+    command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("benches").join(script));
+    command
+}
+
 /// The seconds that it took, and what it printed.
 pub fn output_of(command: &mut Command) -> Outcome<(f64, String)> {
     let (start, output) = (Instant::now(), command.output()?);

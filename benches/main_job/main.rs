@@ -1,8 +1,8 @@
 //! The scoreboard: each job beside its ceilings and peers, all measured in this run, on normal random data, with every
 //! result checked. A figure is the median of the later calls, with their range, and then the first call's.
 //!
-//! `cargo bench --bench main_job -- [SECTION]...` runs the named sections, or all but the two that need a folder of
-//! their own in `TILED_BENCH_DIR`. Without a GPU, only `emulator` runs.
+//! `cargo bench --bench main_job -- [SECTION]...` runs the named sections, or all but `python` and the two that need a
+//! folder of their own in `TILED_BENCH_DIR`. Without a GPU, only `emulator` runs.
 
 mod accuracy;
 #[path = "../common/check.rs"]
@@ -16,6 +16,7 @@ mod in_core;
 mod measure;
 mod peers;
 mod product;
+mod python;
 mod small;
 mod square;
 mod streaming;
@@ -29,7 +30,7 @@ type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 type Section = fn(&Engine) -> Outcome;
 
 /// Each with whether it runs unasked.
-const SECTIONS: [(&str, bool, Section); 13] = [
+const SECTIONS: [(&str, bool, Section); 14] = [
     ("small", true, small::latency),
     ("kernels", true, in_core::against_cublas),
     ("accuracy", true, accuracy::against_cublas),
@@ -40,6 +41,7 @@ const SECTIONS: [(&str, bool, Section); 13] = [
     ("forms", true, product::odd_and_transposed),
     ("transpose", true, transpose::in_memory),
     ("streaming", true, streaming::beside_the_link),
+    ("python", false, python::against_the_library),
     ("file", false, file::larger_than_the_card),
     ("turned-file", false, turned_file::against_cp),
     ("emulator", true, emulator::rates),

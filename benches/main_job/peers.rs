@@ -4,16 +4,13 @@
 
 use crate::measure::{self, Rates};
 use crate::square::{Check, Factors, Real, typical_error};
-use crate::{Outcome, commands, xt::Xt};
-use std::process::Command;
+use crate::{Outcome, commands, product::UNIT, xt::Xt};
 use tiled::{Engine, OutputFile, PinnedMatrix};
 
 /// Those that cut 32,768 into 8, 4, 3 and 2.
 const BLOCKS: [usize; 4] = [4096, 8192, 11_008, 16_384];
 
 const ROWS_AT_THE_DEFAULT_BLOCK: usize = 2048;
-
-const UNIT: &str = "TFLOP/s";
 
 /// Gives each peer's name and rate.
 pub fn measure_all<T: Real + From<f32>>(
@@ -45,10 +42,10 @@ pub fn measure_all<T: Real + From<f32>>(
     let (within, _) = tried.iter().find(|(_, taken)| *taken <= budget).ok_or("no block fits the budget")?;
     let of_xt = [("best block", &tried[0].0), ("best in the budget", within), ("default block", &by_default)];
     let of_xt = of_xt.map(|(name, rates)| (format!("cuBLASXt, {name}"), rates.clone()));
-    Ok(of_xt.into_iter().chain(python_peers(engine, factors)?).collect())
+    Ok(of_xt.into_iter().chain(in_python(engine, factors)?).collect())
 }
 
-fn python_peers<T: Real>(engine: &Engine, factors: &Factors<T>) -> Outcome<Vec<(String, Rates)>> {
+pub fn in_python<T: Real>(engine: &Engine, factors: &Factors<T>) -> Outcome<Vec<(String, Rates)>> {
     let folder = commands::folder()?;
     let paths = ["a.npy", "b.npy"].map(|name| folder.path().join(name));
     for (path, cells) in paths.iter().zip([factors.a.view().slice(..factors.n / 2, ..), factors.b.view()]) {
@@ -56,8 +53,7 @@ fn python_peers<T: Real>(engine: &Engine, factors: &Factors<T>) -> Outcome<Vec<(
         engine.copy(cells, file.view_mut())?;
         file.commit()?;
     }
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/product_peers.py");
-    let printed = commands::output_of(Command::new("python3").arg(script).args(paths))?.1;
+    let printed = commands::output_of(commands::python("product_peers.py").args(paths))?.1;
     let peers: Vec<(String, f64, Vec<f64>)> = serde_json::from_str(&printed)?;
     Ok(peers.into_iter().map(|(name, teraflops, seconds)| (name, Rates::from_seconds(teraflops, seconds))).collect())
 }

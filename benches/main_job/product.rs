@@ -4,16 +4,15 @@ use crate::measure::{self, Rates, compare};
 use crate::square::{Check, Factors, Real, ours, typical_error};
 use crate::{Outcome, cublas::Cublas, in_core::cublas_product, peers};
 use half::bf16;
-use rayon::prelude::*;
 use std::path::Path;
 use tiled::internals::{Table, Unit, timeline_svg, undefined_resident};
 use tiled::{DType, Engine, PinnedMatrix, Precision, Report, View, ViewMut};
 
-const N: usize = 32_768;
-const UNIT: &str = "TFLOP/s";
+pub const N: usize = 32_768;
+pub const UNIT: &str = "TFLOP/s";
 
 /// A quarter of the three matrices.
-fn budget<T>() -> usize {
+pub fn budget<T>() -> usize {
     3 * N * N * size_of::<T>() / 4
 }
 
@@ -35,7 +34,7 @@ pub fn of<T: Real + From<f32>>(engine: &Engine) -> Outcome {
     peers.iter().for_each(|(peer, rates)| compare("  pinned", &pinned, peer, rates, UNIT));
     save(&format!("timeline-{name}.svg"), &timeline_svg(&report))?;
 
-    let [a, b] = [&factors.a, &factors.b].map(|matrix| matrix.as_slice().par_iter().copied().collect::<Vec<T>>());
+    let [a, b] = factors.pageable();
     let (a, b, mut c) = (View::new(&a, N, N)?, View::new(&b, N, N)?, vec![T::zeroed(); N * N]);
     let (pageable, report) = ours(factors.teraflops(), || streaming.matmul(a, b, ViewMut::new(&mut c, N, N)?))?;
     check.rows(&mut c, error)?;

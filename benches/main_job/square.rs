@@ -34,6 +34,11 @@ impl<T: Real> Factors<T> {
         [(&self.a, turned[0]), (&self.b, turned[1])].map(|(it, turned)| if turned { it.view().t() } else { it.view() })
     }
 
+    /// Copies in ordinary memory.
+    pub fn pageable(&self) -> [Vec<T>; 2] {
+        [&self.a, &self.b].map(|matrix| matrix.as_slice().par_iter().copied().collect())
+    }
+
     pub fn check(&self, turned: [bool; 2]) -> Check {
         let weights: Vec<f64> = (0..self.n).map(|_| if fastrand::bool() { 1.0 } else { -1.0 }).collect();
         let expected = times(self.a.as_slice(), turned[0], &times(self.b.as_slice(), turned[1], &weights));

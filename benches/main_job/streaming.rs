@@ -3,7 +3,7 @@
 use crate::measure::{self, Rates};
 use crate::{Outcome, commands, file::read_with_16_threads};
 use rayon::prelude::*;
-use std::{path::Path, process::Command};
+use std::path::Path;
 use tiled::{DType, Engine, MatrixFile, Operator, OutputFile, Per, Report, Statistic, View, ViewMut};
 
 const COLS: usize = 1024;
@@ -101,6 +101,5 @@ fn rates(mut job: impl FnMut() -> tiled::Result<Report>) -> Outcome<(Rates, Repo
 }
 
 fn cpu_rates(matrix: &Path) -> Outcome<serde_json::Value> {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/cpu_peers.py");
-    Ok(serde_json::from_str(&commands::output_of(Command::new("python3").arg(script).arg(matrix))?.1)?)
+    Ok(serde_json::from_str(&commands::output_of(commands::python("cpu_peers.py").arg(matrix))?.1)?)
 }
