@@ -153,6 +153,18 @@ fn matrices_far_beyond_32_bits_are_planned_within_their_budgets() {
 }
 
 #[test]
+fn a_slow_write_is_no_reason_for_the_slow_kernel() {
+    let mut random = fastrand::Rng::with_seed(2);
+    for _ in 0..60 {
+        // Neither factor fits, so nothing forces thin blocks.
+        let (sizes, budget) = ([(); 3].map(|()| random.usize(4000..9000)), random.usize(12..32) << 21);
+        let outline = product(&h100(budget), [Place::File; 3], sizes, false).outline();
+        let is_thin = outline.kernels.iter().any(|kernel| kernel.name.starts_with("product_shared_tiles"));
+        assert!(!is_thin, "{sizes:?} in {budget}: {}", outline.summary);
+    }
+}
+
+#[test]
 fn in_a_tight_budget_one_large_block_leaves_in_strips_and_short_rows_take_the_ring() {
     let machine = h100(512 << 20);
     let plan = |machine: &Machine| product(machine, [Place::Pinned; 3], [32_768; 3], false);

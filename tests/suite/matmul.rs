@@ -179,11 +179,14 @@ fn on_a_gpu_a_product_with_many_large_blocks_is_exact() {
     if engine().is_emulated() {
         return say_skipped("a product with many large blocks");
     }
-    for budget in [24 << 20, 64 << 20] {
+    for budget in [24 << 20, 64 << 20, 256 << 20] {
         let engine = Engine::builder().device(DeviceChoice::Cuda(0)).device_memory(budget).trace(true).open().unwrap();
         let has_lines = engine.device().properties().arch >= Arch::Sm80;
         let f64_packer = if has_lines { "pack_lines_u64_Same" } else { "transpose_swizzled_u64_2_64" };
-        check_exactly::<f32>(&engine, [4001, 4099, 4333], "transpose_swizzled_u32_4_128");
+        // The three parts of a split take more room, which only the largest budget repays.
+        let splits = has_lines && budget == 256 << 20;
+        let f32_packer = if splits { "pack_lines_f32_Split" } else { "transpose_swizzled_u32_4_128" };
+        check_exactly::<f32>(&engine, [4001, 4099, 4333], f32_packer);
         check_exactly::<f64>(&engine, [4001, 4099, 4333], f64_packer);
     }
 }

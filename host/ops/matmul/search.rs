@@ -28,8 +28,9 @@ pub fn cheapest(problem: &Problem) -> Result<Blocking> {
     let on_lines = Lines::for_problem(problem).and_then(|lines| ProductKernel::for_lines(machine, lines));
     // Inputs are rounded whenever that was asked for and there is room, so that a small trial shows what it does.
     let rounding = on_lines.filter(|_| machine.precision != Precision::Full);
-    let all: Vec<_> = on_lines.into_iter().chain([large, thin]).collect();
-    let best = rounding.and_then(|kernel| cheapest_of(problem, &[kernel])).or_else(|| cheapest_of(problem, &all));
+    let plain = [large, thin];
+    let best = rounding.and_then(|kernel| cheapest_of(problem, &[&[kernel]]));
+    let best = best.or_else(|| cheapest_of(problem, &[on_lines.as_slice(), &plain]));
     best.ok_or_else(|| {
         let shortest = |whole| lengths(whole).last().expect("there is a length");
         let smallest = Blocking::new(machine, thin, problem.length.map(shortest), shortest(problem.depth));
@@ -37,8 +38,8 @@ pub fn cheapest(problem: &Problem) -> Result<Blocking> {
     })
 }
 
-fn cheapest_of(problem: &Problem, kernels: &[ProductKernel]) -> Option<Blocking> {
-    let machine = &problem.machine;
+/// The kernels of one family take their panels in the same form.
+fn cheapest_of(problem: &Problem, families: &[&[ProductKernel]]) -> Option<Blocking> {
     let [heights, widths, depths]: [Vec<usize>; 3] =
         [problem.length[0], problem.length[1], problem.depth].map(|whole| lengths(whole).collect());
     let (mut best, mut lowest, mut last_round) = (None, f64::INFINITY, usize::MAX);
@@ -47,8 +48,7 @@ fn cheapest_of(problem: &Problem, kernels: &[ProductKernel]) -> Option<Blocking>
     for round in 0..heights.len() + widths.len() + depths.len() {
         let places = (0..heights.len().min(round + 1)).flat_map(|i| (0..=round - i).map(move |j| (i, j)));
         let sizes = places.filter_map(|(i, j)| Some(([heights[i], *widths.get(j)?], *depths.get(round - i - j)?)));
-        let lean =
-            sizes.flat_map(|(edge, depth)| kernels.iter().map(move |&it| Blocking::new(machine, it, edge, depth)));
+        let lean = sizes.flat_map(|sizes| families.iter().flat_map(move |family| quickest(problem, family, sizes)));
         for leanest in lean {
             if cost::floor(problem, &leanest) >= lowest || !leanest.is_affordable(problem) {
                 continue;
@@ -66,6 +66,19 @@ fn cheapest_of(problem: &Problem, kernels: &[ProductKernel]) -> Option<Blocking>
         }
     }
     best
+}
+
+/// The family's quickest kernel at these sizes: in slices, if those help, and without, which takes less room and allows
+/// strips. The model does not judge between them, because it credits a slow kernel with hiding more of a slow write.
+fn quickest(
+    problem: &Problem,
+    family: &[ProductKernel],
+    (edge, depth): ([usize; 2], usize),
+) -> impl Iterator<Item = Blocking> + use<> {
+    let all = family.iter().map(|&kernel| Blocking::new(&problem.machine, kernel, edge, depth));
+    let by_speed = |x: &Blocking, y: &Blocking| cost::floor(problem, x).total_cmp(&cost::floor(problem, y));
+    let sliced = all.clone().min_by(by_speed).filter(|blocking| blocking.slices > 1);
+    sliced.into_iter().chain(all.map(|blocking| Blocking { slices: 1, ..blocking }).min_by(by_speed))
 }
 
 fn penalty(problem: &Problem, blocking: &Blocking) -> f64 {
