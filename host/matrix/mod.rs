@@ -28,5 +28,5 @@ pub(crate) use output_file::result_bytes;
 pub(crate) use pending::{PendingFile, remove_unfinished_files};
 pub(crate) use rect::Rect;
 pub(crate) use safetensors::Tensors;
-pub(crate) use stores::Stores;
+pub(crate) use stores::{Stores, claim};
 pub(crate) use view::{Remote, Storage};

@@ -1,4 +1,4 @@
-//! Two ways for a core to write a long run of bytes.
+//! How a core writes a long run of bytes without waiting for each line of the cache in turn.
 
 /// An ordinary store first fetches the line that it overwrites, and must wait for it. A *non-temporal* one does not,
 /// but always goes all the way to memory.
@@ -25,6 +25,15 @@ impl Stores {
     }
 }
 
+/// Brings `target` into this core's cache, ready to be written. It is only a hint.
+///
+/// The system copies a file a page at a time, and each page waits for lines that other cores or the device had last.
+/// Asked for beforehand, many lines travel at once.
+pub(crate) fn claim(target: &mut [u8]) {
+    #[cfg(target_arch = "x86_64")]
+    target.chunks_mut(x86::LINE).for_each(x86::claim);
+}
+
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use std::arch::x86_64::{_MM_HINT_T1, _mm_loadu_si128, _mm_prefetch, _mm_sfence, _mm_stream_si128};
@@ -32,10 +41,16 @@ mod x86 {
     /// A shorter run does not repay its fence.
     pub const SHORTEST_RUN: usize = 2048;
 
-    const LINE: usize = 64;
+    pub const LINE: usize = 64;
 
     /// The core's own prefetcher stops at the end of each page.
     const AHEAD: usize = 4096;
+
+    /// `_mm_prefetch` would ask only for the right to read, unless the whole build named a newer CPU.
+    pub fn claim(line: &mut [u8]) {
+        // SAFETY: a prefetch changes no byte and cannot fault.
+        unsafe { std::arch::asm!("prefetchw [{}]", in(reg) line.as_ptr(), options(nostack, readonly, preserves_flags)) }
+    }
 
     /// # Safety
     /// As for [`std::ptr::copy_nonoverlapping`], and there is at least a line to copy.

@@ -1,7 +1,7 @@
 //! The host threads that copy files and pageable memory to and from the pinned ring.
 
 use super::Addresses;
-use crate::matrix::{Storage, Stores, View};
+use crate::matrix::{Storage, Stores, View, claim};
 use crate::plan::{Lane, PerLane, Step};
 use crate::{Error, ErrorKind, Result};
 use rayon::{ScopeFifo, ThreadPool, ThreadPoolBuilder};
@@ -15,7 +15,7 @@ use std::{num::NonZero, ops::Range, slice};
 /// One thread copies 3 to 9 GB/s, so this many keep up with any link.
 const MOST_THREADS: usize = 16;
 
-/// A step is cut into pieces of this size, so that several threads share it.
+/// A step is cut into pieces of this size, so that several threads share it. A piece fits in one core's own cache.
 const PIECE_BYTES: usize = 512 << 10;
 
 /// Waking a thread takes longer than copying this much memory.
@@ -101,7 +101,7 @@ impl<'scope> Staging<'_, 'scope> {
             // SAFETY: a piece of a dense slot is contiguous, no two pieces overlap, and the caller promises the rest.
             self.spawn(lane, is_quick, move || unsafe {
                 match lane {
-                    Lane::Read => cells.read_into(slice::from_raw_parts_mut(start as *mut u8, buffer.bytes()), stores),
+                    Lane::Read => fill(slice::from_raw_parts_mut(start as *mut u8, buffer.bytes()), cells, stores),
                     _ => cells.write_from(slice::from_raw_parts(start as *const u8, buffer.bytes())),
                 }
             });
@@ -152,6 +152,13 @@ impl Drop for Staging<'_, '_> {
     fn drop(&mut self) {
         self.abandoned.store(true, Relaxed);
     }
+}
+
+fn fill(piece: &mut [u8], cells: View, stores: Stores) -> Result<()> {
+    if is_file(&cells) {
+        claim(piece);
+    }
+    cells.read_into(piece, stores)
 }
 
 fn is_file(view: &View) -> bool {
