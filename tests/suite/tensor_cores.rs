@@ -59,6 +59,20 @@ fn every_kernel_is_exact_on_small_integers() {
     }
 }
 
+/// The emulator fills stages another way, and a GPU would only rarely show the lack.
+#[test]
+fn on_hopper_a_fence_keeps_a_refill_behind_the_reads_of_threads() {
+    let entries = include_str!("../../kernels/ptx/sm_90a.ptx").split(".entry ");
+    let read_by_threads: Vec<_> =
+        entries.filter(|entry| entry.starts_with("tensor_warps_") || entry.starts_with("split_warps(")).collect();
+    assert_eq!(read_by_threads.len(), 6);
+    for entry in read_by_threads {
+        let after_the_count = entry.split_once("atom.acq_rel").unwrap().1;
+        let before_the_refill = after_the_count.split_once("cp.async.bulk").unwrap().0;
+        assert!(before_the_refill.contains("fence.proxy.async"), "{}", entry.lines().next().unwrap());
+    }
+}
+
 #[test]
 fn split_factors_are_as_accurate_as_plain_arithmetic() {
     let data: [fn(f64) -> f64; 3] = [|x| x, f64::abs, |x| 10f64.powf(30.0 * x) * (1e6 * x).sin().signum()];

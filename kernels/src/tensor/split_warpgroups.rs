@@ -26,7 +26,7 @@ pub fn split_warpgroups(
     let top = warpgroup::index() * warpgroup::ROWS;
 
     let (mut totals, mut step) = ([0.0; EDGE / 2], Sums::<{ EDGE / 2 }>::zero());
-    pipeline.stream::<0>(share.a, share.b, |stage| {
+    pipeline.stream_to_warpgroups::<0>(share.a, share.b, |stage| {
         step.set::<Bf16, 6>(PRODUCTS.map(|(of_a, of_b)| (stage.a(of_a).skip(top), stage.b(of_b))));
         let sums = step.wait();
         for i in 0..EDGE / 2 {

@@ -27,7 +27,7 @@ pub fn tensor_warpgroups<F: Narrow>(
 
     let mut sums = Sums::<{ COLS / 2 }>::zero();
     // A step's products still run while the next step's are started, so its stage stays one step longer.
-    pipeline.stream::<1>(share.a, share.b, |stage| {
+    pipeline.stream_to_warpgroups::<1>(share.a, share.b, |stage| {
         sums.add::<F, STEP_ROWS>(from_fn(|row| (stage.a(row).skip(top), stage.b(row))));
     });
     share.store_pairs(&sums.wait(), accumulate, |i| warpgroup::cell(top, i));

@@ -56,6 +56,14 @@ pub(crate) unsafe fn set_up_barrier(barrier: u32) {
     }
 }
 
+/// Keeps this thread's next bulk copies behind threads' reads of shared memory. No barrier or atomic does that.
+#[cfg(target_feature = "sm_90")]
+#[inline(always)]
+pub(crate) fn fence_bulk_copies() {
+    // SAFETY: only a fence.
+    unsafe { asm!("fence.proxy.async.shared::cta;", options(nostack)) }
+}
+
 /// The barrier, which must have been set up, opens next when `bytes` have arrived.
 #[inline(always)]
 pub(crate) unsafe fn expect_bytes(barrier: u32, bytes: u32) {

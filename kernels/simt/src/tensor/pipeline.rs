@@ -13,6 +13,12 @@ const THREADS: usize = crate::walk::THREADS;
 /// Each stage's barrier, and its count of the warps that are done with it.
 const CONTROL_BYTES: usize = 16;
 
+/// `wgmma` reads shared memory by the same path as bulk copies write it. Threads do not, so a fence must order the two.
+enum Readers {
+    Threads,
+    Warpgroups,
+}
+
 /// `STAGES` stages, each with `ROWS` rows of `A` lines of the left factor and `B` of the right.
 ///
 /// A kernel gets one by naming it as its first shared parameter. Its block has 256 threads, and its `barriers` count one
@@ -65,10 +71,23 @@ impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> Sha
     #[inline(always)]
     #[track_caller]
     pub fn stream<const LAG: usize>(self, a: Global<u64>, b: Global<u64>, work: impl FnMut(Stage<A, B>)) {
+        self.run::<LAG>(Readers::Threads, [a, b], Self::steps::<LAG>(a, b), work);
+    }
+
+    /// As [`stream`](Self::stream), but quicker, for `work` in which only a warpgroup's products read the stage.
+    #[inline(always)]
+    #[track_caller]
+    pub fn stream_to_warpgroups<const LAG: usize>(self, a: Global<u64>, b: Global<u64>, work: impl FnMut(Stage<A, B>)) {
+        self.run::<LAG>(Readers::Warpgroups, [a, b], Self::steps::<LAG>(a, b), work);
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn steps<const LAG: usize>(a: Global<u64>, b: Global<u64>) -> u32 {
         const { assert!(STAGES >= 3 && LAG <= 1) };
         let is_whole = [a.cols(), b.cols()] == [A, B].map(|lines| lines * super::LINE_CELLS);
         require!(is_whole && a.rows() == b.rows() && a.rows().is_multiple_of(ROWS), "the factors are not whole stages");
-        self.run::<LAG>([a, b], (a.rows() / ROWS) as u32, work);
+        (a.rows() / ROWS) as u32
     }
 
     #[inline(always)]
@@ -87,7 +106,13 @@ impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> Sha
 
     #[cfg(target_feature = "sm_90")]
     #[inline(always)]
-    fn run<const LAG: usize>(self, factors: [Global<u64>; 2], steps: u32, mut work: impl FnMut(Stage<A, B>)) {
+    fn run<const LAG: usize>(
+        self,
+        readers: Readers,
+        factors: [Global<u64>; 2],
+        steps: u32,
+        mut work: impl FnMut(Stage<A, B>),
+    ) {
         use crate::warp::{self, WARP_SIZE};
         let (stages, lag) = (STAGES as u32, LAG as u32);
         let barrier = |step: u32| self.start + stages * Self::STAGE_BYTES as u32 + step % stages * CONTROL_BYTES as u32;
@@ -119,6 +144,9 @@ impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> Sha
                 let next = step + stages - lag;
                 let refills = warp::lane_id() == 0 && step >= lag && next < steps;
                 if refills && machine::is_last_to_count::<{ THREADS / WARP_SIZE }>(warps_done(next)) {
+                    if let Readers::Threads = readers {
+                        machine::fence_bulk_copies();
+                    }
                     fill(next);
                 }
                 warp::sync_warp();
@@ -129,7 +157,13 @@ impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> Sha
     /// Nothing runs beside the threads here, so a stage is free as soon as its call has returned.
     #[cfg(not(target_feature = "sm_90"))]
     #[inline(always)]
-    fn run<const LAG: usize>(self, factors: [Global<u64>; 2], steps: u32, mut work: impl FnMut(Stage<A, B>)) {
+    fn run<const LAG: usize>(
+        self,
+        _: Readers,
+        factors: [Global<u64>; 2],
+        steps: u32,
+        mut work: impl FnMut(Stage<A, B>),
+    ) {
         use crate::shared::{WORD_BYTES, commit_copies, wait_for_copies};
         const { assert!((A * super::LINE_WORDS).is_multiple_of(THREADS) && B.is_multiple_of(A)) };
         let fill = |step: u32| {
