@@ -1,6 +1,7 @@
 //! The emulator gives correct kernels their results, and stops each kind of faulty one.
 
 use simt::launch::{Kernel, emulate};
+use simt::tensor::{LINE_CELLS, SharedPipeline, Stage, warp::Right};
 use simt::{Global, GlobalMut, Shared, SharedBarrier, Word, kernel, misc, shared, thread, warp};
 
 const THREADS: usize = 64;
@@ -160,6 +161,28 @@ fn a_bulk_copy_needs_one_owner_its_own_wait_and_a_barrier() {
     assert_fault(&BULK_THEN_READ, 2, "has not been waited for");
     assert_fault(&BULK_THEN_READ, 3, "no barrier followed");
     assert_eq!(run(&BULK_THEN_READ, 0).unwrap(), (0..256).step_by(4).collect::<Vec<_>>());
+}
+
+#[kernel(block = 256, tile = (1, 1), arch = Sm80)]
+fn load_from_stage(factor: Global<u64>, to_warpgroups: u64, pipeline: SharedPipeline<64, 64, 1, 3>) {
+    let load = |stage: Stage<64, 64>| _ = Right::load(stage.b(0).skip(8));
+    if to_warpgroups == 0 {
+        pipeline.stream::<0>(factor, factor, load);
+    } else {
+        pipeline.stream_to_warpgroups::<0>(factor, factor, load);
+    }
+}
+
+#[test]
+fn threads_may_not_read_a_stage_that_is_streamed_to_warpgroups() {
+    const CELLS: u64 = 64 * LINE_CELLS as u64;
+    let factor = [0 as Word; CELLS as usize / 2];
+    let run = |to_warpgroups| {
+        // SAFETY: the factor is as large as the words say, and there is one block.
+        unsafe { emulate(&LOAD_FROM_STAGE[0], [1, 1], &[factor.as_ptr() as u64, 1, CELLS, CELLS, to_warpgroups]) }
+    };
+    run(0).unwrap();
+    assert!(run(1).unwrap_err().to_string().contains("use `stream`"));
 }
 
 #[kernel(block = THREADS, tile = (1, THREADS))]

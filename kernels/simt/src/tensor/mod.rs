@@ -14,6 +14,7 @@ pub mod warpgroup;
 
 pub(crate) use factor::Kind;
 pub use factor::{Bf16, F16, Factor, Narrow, Tf32};
+use pipeline::Readers;
 pub use pipeline::{SharedPipeline, Stage};
 
 /// The bytes of a line.
@@ -45,8 +46,9 @@ pub fn word_column(position: usize, word: usize) -> usize {
 #[derive(Clone, Copy)]
 pub struct Lines {
     pub(crate) start: u32,
-    /// Only the emulator's checks read it.
+    // Only the emulator's checks read these two.
     positions: usize,
+    readers: Readers,
 }
 
 impl Lines {
@@ -55,7 +57,8 @@ impl Lines {
     #[track_caller]
     pub fn skip(self, position: usize) -> Self {
         require!(position.is_multiple_of(8), "lines are skipped in eights, and {position} would break their swizzle");
-        Self { start: self.start + (position * LINE_BYTES) as u32, positions: self.positions.saturating_sub(position) }
+        let start = self.start + (position * LINE_BYTES) as u32;
+        Self { start, positions: self.positions.saturating_sub(position), ..self }
     }
 
     /// Reads one of a line's cells, counted in the order of depth.

@@ -14,7 +14,8 @@ const THREADS: usize = crate::walk::THREADS;
 const CONTROL_BYTES: usize = 16;
 
 /// `wgmma` reads shared memory by the same path as bulk copies write it. Threads do not, so a fence must order the two.
-enum Readers {
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Readers {
     Threads,
     Warpgroups,
 }
@@ -31,6 +32,7 @@ pub struct SharedPipeline<const A: usize, const B: usize, const ROWS: usize, con
 #[derive(Clone, Copy)]
 pub struct Stage<const A: usize, const B: usize> {
     start: u32,
+    readers: Readers,
 }
 
 impl<const A: usize, const B: usize> Stage<A, B> {
@@ -39,13 +41,13 @@ impl<const A: usize, const B: usize> Stage<A, B> {
     /// A row of the left factor.
     #[inline(always)]
     pub fn a(self, row: usize) -> Lines {
-        Lines { start: self.start + (row * Self::ROW_BYTES) as u32, positions: A }
+        Lines { start: self.start + (row * Self::ROW_BYTES) as u32, positions: A, readers: self.readers }
     }
 
     /// A row of the right factor.
     #[inline(always)]
     pub fn b(self, row: usize) -> Lines {
-        Lines { start: self.a(row).start + (A * LINE_BYTES) as u32, positions: B }
+        Lines { start: self.a(row).start + (A * LINE_BYTES) as u32, positions: B, readers: self.readers }
     }
 }
 
@@ -91,16 +93,17 @@ impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> Sha
     }
 
     #[inline(always)]
-    fn stage(&self, step: u32) -> Stage<A, B> {
-        Stage { start: self.start + step % STAGES as u32 * Self::STAGE_BYTES as u32 }
+    fn stage(&self, step: u32, readers: Readers) -> Stage<A, B> {
+        Stage { start: self.start + step % STAGES as u32 * Self::STAGE_BYTES as u32, readers }
     }
 
     /// Gives `copy` each run of bytes that makes up this step's stage.
     #[inline(always)]
     fn runs(&self, [a, b]: [Global<u64>; 2], step: u32, copy: impl Fn(Lines, *const u64)) {
+        let stage = self.stage(step, Readers::Threads);
         for row in 0..ROWS {
-            copy(self.stage(step).a(row), a.address(step as usize * ROWS + row, 0));
-            copy(self.stage(step).b(row), b.address(step as usize * ROWS + row, 0));
+            copy(stage.a(row), a.address(step as usize * ROWS + row, 0));
+            copy(stage.b(row), b.address(step as usize * ROWS + row, 0));
         }
     }
 
@@ -138,13 +141,13 @@ impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> Sha
 
             for step in 0..steps {
                 machine::wait_for_bytes(barrier(step), step / stages % 2);
-                work(self.stage(step));
+                work(self.stage(step, readers));
 
                 warp::sync_warp();
                 let next = step + stages - lag;
                 let refills = warp::lane_id() == 0 && step >= lag && next < steps;
                 if refills && machine::is_last_to_count::<{ THREADS / WARP_SIZE }>(warps_done(next)) {
-                    if let Readers::Threads = readers {
+                    if readers == Readers::Threads {
                         machine::fence_bulk_copies();
                     }
                     fill(next);
@@ -159,7 +162,7 @@ impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> Sha
     #[inline(always)]
     fn run<const LAG: usize>(
         self,
-        _: Readers,
+        readers: Readers,
         factors: [Global<u64>; 2],
         steps: u32,
         mut work: impl FnMut(Stage<A, B>),
@@ -185,7 +188,7 @@ impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> Sha
             wait_for_copies::<1>();
             thread::sync_threads(); // Everyone's part of this step has arrived, and nobody still reads the last step.
             fill(step + STAGES as u32 - 1);
-            work(self.stage(step));
+            work(self.stage(step, readers));
         }
     }
 }

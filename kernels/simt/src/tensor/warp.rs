@@ -3,7 +3,7 @@
 //! The lanes form 8 groups of 4 members. A group takes the line at its number, and each member a quarter of that line.
 //! Which depths a member gets does not matter, as long as they are the same on both sides.
 
-use super::{Factor, Lines};
+use super::{Factor, Lines, Readers};
 use crate::warp;
 
 pub use crate::mma::{COLS, ROWS};
@@ -38,6 +38,7 @@ impl Right {
 #[inline(always)]
 #[track_caller]
 fn quarter(lines: Lines) -> [u64; 2] {
+    require!(lines.readers == Readers::Threads, "a refill could overtake a thread's read of this stage: use `stream`");
     let (group, member) = (warp::lane_id() as usize / 4, warp::lane_id() as usize % 4);
     let cell = member / 2 * 4 + member % 2;
     [lines.get(group, cell), lines.get(group, cell + 2)]
