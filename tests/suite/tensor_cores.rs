@@ -62,7 +62,7 @@ fn every_kernel_is_exact_on_small_integers() {
 /// The emulator fills stages another way, and a GPU would only rarely show the lack.
 #[test]
 fn on_hopper_a_fence_keeps_a_refill_behind_the_reads_of_threads() {
-    let entries = include_str!("../../kernels/ptx/sm_90a.ptx").split(".entry ");
+    let entries = simt::include_ptx!()[Arch::Sm90a as usize].split(".entry ");
     let read_by_threads: Vec<_> =
         entries.filter(|entry| entry.starts_with("tensor_warps_") || entry.starts_with("split_warps(")).collect();
     assert_eq!(read_by_threads.len(), 6);

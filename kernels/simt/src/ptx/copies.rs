@@ -47,17 +47,12 @@ pub(crate) fn wait_for_copies<const PENDING: usize>() {
 /// Makes the 8 bytes at `barrier`, in shared memory, a barrier that counts bytes.
 #[inline(always)]
 pub(crate) unsafe fn set_up_barrier(barrier: u32) {
-    // SAFETY: the caller promises the address. The fence shows the new barrier to the copy unit.
-    unsafe {
-        asm!(
-            "mbarrier.init.shared::cta.b64 [{}], 1;", "fence.proxy.async.shared::cta;",
-            in(reg32) barrier, options(nostack),
-        );
-    }
+    // SAFETY: the caller promises the address.
+    unsafe { asm!("mbarrier.init.shared::cta.b64 [{}], 1;", in(reg32) barrier, options(nostack)) }
+    fence_bulk_copies(); // Shows the new barrier to the copy unit.
 }
 
-/// Keeps this thread's next bulk copies behind threads' reads of shared memory. No barrier or atomic does that.
-#[cfg(target_feature = "sm_90")]
+/// Keeps this thread's next bulk copies behind threads' use of shared memory. No barrier or atomic does that.
 #[inline(always)]
 pub(crate) fn fence_bulk_copies() {
     // SAFETY: only a fence.

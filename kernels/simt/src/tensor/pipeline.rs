@@ -26,6 +26,7 @@ pub(super) enum Readers {
 /// for the pipeline.
 pub struct SharedPipeline<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> {
     start: u32,
+    readers: Readers,
 }
 
 /// A stage that has arrived.
@@ -63,7 +64,7 @@ impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> Sha
     #[inline(always)]
     pub unsafe fn at_offset(offset: usize) -> Self {
         require!(offset == 0, "a pipeline must be the first shared parameter, because its swizzle needs alignment");
-        Self { start: machine::shared_start() + offset as u32 }
+        Self { start: machine::shared_start() + offset as u32, readers: Readers::Threads }
     }
 
     /// Calls `work` on each `ROWS` rows of the factors, in order. They have exactly `A` and `B` lines in a row, and a
@@ -73,49 +74,36 @@ impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> Sha
     #[inline(always)]
     #[track_caller]
     pub fn stream<const LAG: usize>(self, a: Global<u64>, b: Global<u64>, work: impl FnMut(Stage<A, B>)) {
-        self.run::<LAG>(Readers::Threads, [a, b], Self::steps::<LAG>(a, b), work);
+        const { assert!(STAGES >= 3 && LAG <= 1) };
+        let is_whole = [a.cols(), b.cols()] == [A, B].map(|lines| lines * super::LINE_CELLS);
+        require!(is_whole && a.rows() == b.rows() && a.rows().is_multiple_of(ROWS), "the factors are not whole stages");
+        self.run::<LAG>([a, b], (a.rows() / ROWS) as u32, work);
     }
 
     /// As [`stream`](Self::stream), but quicker, for `work` in which only a warpgroup's products read the stage.
     #[inline(always)]
     #[track_caller]
     pub fn stream_to_warpgroups<const LAG: usize>(self, a: Global<u64>, b: Global<u64>, work: impl FnMut(Stage<A, B>)) {
-        self.run::<LAG>(Readers::Warpgroups, [a, b], Self::steps::<LAG>(a, b), work);
+        Self { readers: Readers::Warpgroups, ..self }.stream::<LAG>(a, b, work);
     }
 
     #[inline(always)]
-    #[track_caller]
-    fn steps<const LAG: usize>(a: Global<u64>, b: Global<u64>) -> u32 {
-        const { assert!(STAGES >= 3 && LAG <= 1) };
-        let is_whole = [a.cols(), b.cols()] == [A, B].map(|lines| lines * super::LINE_CELLS);
-        require!(is_whole && a.rows() == b.rows() && a.rows().is_multiple_of(ROWS), "the factors are not whole stages");
-        (a.rows() / ROWS) as u32
-    }
-
-    #[inline(always)]
-    fn stage(&self, step: u32, readers: Readers) -> Stage<A, B> {
-        Stage { start: self.start + step % STAGES as u32 * Self::STAGE_BYTES as u32, readers }
+    fn stage(&self, step: u32) -> Stage<A, B> {
+        Stage { start: self.start + step % STAGES as u32 * Self::STAGE_BYTES as u32, readers: self.readers }
     }
 
     /// Gives `copy` each run of bytes that makes up this step's stage.
     #[inline(always)]
     fn runs(&self, [a, b]: [Global<u64>; 2], step: u32, copy: impl Fn(Lines, *const u64)) {
-        let stage = self.stage(step, Readers::Threads);
         for row in 0..ROWS {
-            copy(stage.a(row), a.address(step as usize * ROWS + row, 0));
-            copy(stage.b(row), b.address(step as usize * ROWS + row, 0));
+            copy(self.stage(step).a(row), a.address(step as usize * ROWS + row, 0));
+            copy(self.stage(step).b(row), b.address(step as usize * ROWS + row, 0));
         }
     }
 
     #[cfg(target_feature = "sm_90")]
     #[inline(always)]
-    fn run<const LAG: usize>(
-        self,
-        readers: Readers,
-        factors: [Global<u64>; 2],
-        steps: u32,
-        mut work: impl FnMut(Stage<A, B>),
-    ) {
+    fn run<const LAG: usize>(self, factors: [Global<u64>; 2], steps: u32, mut work: impl FnMut(Stage<A, B>)) {
         use crate::warp::{self, WARP_SIZE};
         let (stages, lag) = (STAGES as u32, LAG as u32);
         let barrier = |step: u32| self.start + stages * Self::STAGE_BYTES as u32 + step % stages * CONTROL_BYTES as u32;
@@ -141,13 +129,13 @@ impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> Sha
 
             for step in 0..steps {
                 machine::wait_for_bytes(barrier(step), step / stages % 2);
-                work(self.stage(step, readers));
+                work(self.stage(step));
 
                 warp::sync_warp();
                 let next = step + stages - lag;
                 let refills = warp::lane_id() == 0 && step >= lag && next < steps;
                 if refills && machine::is_last_to_count::<{ THREADS / WARP_SIZE }>(warps_done(next)) {
-                    if readers == Readers::Threads {
+                    if self.readers == Readers::Threads {
                         machine::fence_bulk_copies();
                     }
                     fill(next);
@@ -160,13 +148,7 @@ impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> Sha
     /// Nothing runs beside the threads here, so a stage is free as soon as its call has returned.
     #[cfg(not(target_feature = "sm_90"))]
     #[inline(always)]
-    fn run<const LAG: usize>(
-        self,
-        readers: Readers,
-        factors: [Global<u64>; 2],
-        steps: u32,
-        mut work: impl FnMut(Stage<A, B>),
-    ) {
+    fn run<const LAG: usize>(self, factors: [Global<u64>; 2], steps: u32, mut work: impl FnMut(Stage<A, B>)) {
         use crate::shared::{WORD_BYTES, commit_copies, wait_for_copies};
         const { assert!((A * super::LINE_WORDS).is_multiple_of(THREADS) && B.is_multiple_of(A)) };
         let fill = |step: u32| {
@@ -188,7 +170,7 @@ impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> Sha
             wait_for_copies::<1>();
             thread::sync_threads(); // Everyone's part of this step has arrived, and nobody still reads the last step.
             fill(step + STAGES as u32 - 1);
-            work(self.stage(step, readers));
+            work(self.stage(step));
         }
     }
 }
