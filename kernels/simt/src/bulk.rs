@@ -46,7 +46,7 @@ impl<const ROWS: usize, const COLS: usize> Shared<Word, ROWS, COLS> {
         // SAFETY: words are aligned, and the barrier expects exactly these rows. The launch promises that the view is
         // valid, that it fits in the tile, and that there is no race.
         unsafe {
-            machine::set_up_barrier(barrier.address);
+            machine::set_up_barrier::<1>(barrier.address);
             machine::expect_bytes(barrier.address, source.rows() as u32 * row_bytes);
             for row in 0..source.rows() {
                 machine::load_bulk(
@@ -66,7 +66,7 @@ impl<const ROWS: usize, const COLS: usize> Arriving<ROWS, COLS> {
     #[inline(always)]
     pub fn wait(self) -> Arrived<ROWS, COLS> {
         // SAFETY: `load_bulk` has set the barrier up.
-        unsafe { machine::wait_for_bytes(self.barrier.address, 0) };
+        unsafe { machine::wait_for_phase(self.barrier.address, 0) };
         Arrived { tile: self.tile }
     }
 }

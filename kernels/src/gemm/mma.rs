@@ -53,15 +53,20 @@ pub(crate) fn main_loop<I: Input, const STAGES: usize>(
             let of_b: [_; FRAGMENTS] = from_fn(|j| FragmentB::load(stage.b(row).skip(left + j * warp::COLS)));
             for i in 0..FRAGMENTS {
                 let of_a = FragmentA::load(stage.a(row).skip(top + i * warp::ROWS));
-                // In serpentine order, each instruction shares a fragment with the one before.
                 for n in 0..FRAGMENTS {
-                    let j = if i % 2 == 0 { n } else { FRAGMENTS - 1 - n };
+                    let j = serpentine::<FRAGMENTS>(i, n);
                     warp::mma::<I>(&mut accumulators[i][j], of_a, of_b[j]);
                 }
             }
         }
     });
     accumulators
+}
+
+/// The column of a row's `n`th instruction. Odd rows go backwards, so each instruction shares a fragment with the last.
+#[inline(always)]
+pub(crate) fn serpentine<const ACROSS: usize>(row: usize, n: usize) -> usize {
+    if row.is_multiple_of(2) { n } else { ACROSS - 1 - n }
 }
 
 /// The corner of this warp's tile in the thread block's, where a warp tile is `ACROSS` fragments wide.

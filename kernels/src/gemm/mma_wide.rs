@@ -6,12 +6,12 @@
 //! a warp loads the next fragments before it multiplies the last ones, across the barrier too.
 
 use super::STEP_ROWS;
-use super::mma::{FRAGMENTS, cell, warp_corner};
+use super::mma::{FRAGMENTS, cell, serpentine, warp_corner};
 use crate::patterns::gemm::block_tile::BlockTile;
 use core::array::from_fn;
 use simt::partition::THREADS;
-use simt::tensor::warp::{self, FragmentA, FragmentB};
-use simt::tensor::{Bf16, F16, Input, S8, SharedPipeline, Tf32, U8};
+use simt::tensor::half_line::{self, HalfA, HalfB};
+use simt::tensor::{Bf16, F16, Input, S8, SharedPipeline, Tf32, U8, warp};
 use simt::{Element, Global, GlobalMut, kernel};
 
 /// The fragments of accumulators down a warp tile, and across it.
@@ -25,7 +25,7 @@ const COLS: usize = 4 * ACROSS * warp::COLS;
 const STAGES: usize = 3;
 
 /// `c = aᵀb` of packed panels.
-#[kernel(block = THREADS, tile = (ROWS, COLS), arch = Sm80, barriers = 1, types = [Bf16, F16, Tf32, S8, U8])]
+#[kernel(block = THREADS, tile = (ROWS, COLS), arch = Sm80, barriers = 2, types = [Bf16, F16, Tf32, S8, U8])]
 pub fn gemm_mma_wide<I: Input>(
     a: Global<u64>,
     b: Global<u64>,
@@ -37,32 +37,34 @@ pub fn gemm_mma_wide<I: Input>(
     let (top, left) = warp_corner::<ACROSS>();
 
     let mut accumulators = [[[Element::ZERO; 4]; ACROSS]; DOWN];
-    let mut loaded = RowInputs::<I> { a: FragmentA::ZERO, b: [FragmentB::ZERO; ACROSS] };
-    pipeline.stream_in_slices::<{ STEP_ROWS * DOWN }>(tile.a, tile.b, |stage, slice| {
-        let (row, i) = (slice / DOWN, slice % DOWN);
-        let mut loading = RowInputs { a: FragmentA::load(stage.a(row).skip(top + i * warp::ROWS)), b: loaded.b };
-        if i == 0 {
-            loading.b = from_fn(|j| FragmentB::load(stage.b(row).skip(left + j * warp::COLS)));
-        }
-        loaded.add_to(&mut accumulators[(i + DOWN - 1) % DOWN]);
+    let mut loaded = Fragments::<I> { a: [HalfA::ZERO; DOWN], b: [[HalfB::ZERO; 2]; ACROSS / 2] };
+    pipeline.stream_one_slice_ahead::<{ 2 * STEP_ROWS }>(tile.a, tile.b, |stage, slice| {
+        let (row, half) = (slice / 2, slice % 2);
+        let loading = Fragments {
+            a: from_fn(|i| HalfA::load(stage.a(row).skip(top + i * warp::ROWS), half)),
+            b: from_fn(|j| HalfB::load_two(stage.b(row).skip(left + 2 * j * warp::COLS), half)),
+        };
+        loaded.add_to(&mut accumulators);
         loaded = loading;
     });
-    loaded.add_to(&mut accumulators[DOWN - 1]);
 
     tile.store_pairs(accumulators.as_flattened().as_flattened(), cell::<ACROSS>);
 }
 
-/// What one row of a warp tile's fragments needs from one row of lines.
-struct RowInputs<I> {
-    a: FragmentA<I>,
-    b: [FragmentB<I>; ACROSS],
+/// What a warp tile needs from half a row of lines.
+struct Fragments<I> {
+    a: [HalfA<I>; DOWN],
+    b: [[HalfB<I>; 2]; ACROSS / 2],
 }
 
-impl<I: Input> RowInputs<I> {
+impl<I: Input> Fragments<I> {
     #[inline(always)]
-    fn add_to(&self, row: &mut [[I::Accumulator; 4]; ACROSS]) {
-        for j in 0..ACROSS {
-            warp::mma(&mut row[j], self.a, self.b[j]);
+    fn add_to(&self, accumulators: &mut [[[I::Accumulator; 4]; ACROSS]; DOWN]) {
+        for i in 0..DOWN {
+            for n in 0..ACROSS {
+                let j = serpentine::<ACROSS>(i, n);
+                half_line::mma(&mut accumulators[i][j], self.a[i], self.b[j / 2][j % 2]);
+            }
         }
     }
 }

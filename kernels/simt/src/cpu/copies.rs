@@ -75,7 +75,7 @@ pub(crate) fn wait_for_copies<const PENDING: usize>() {
 /// Counts as a write, so that two threads that set up one barrier are a race. It is `unsafe` only to match the GPU
 /// half.
 #[track_caller]
-pub(crate) unsafe fn set_up_barrier(barrier: u32) {
+pub(crate) unsafe fn set_up_barrier<const ARRIVALS: usize>(barrier: u32) {
     or_fault(with_block(|block| block.races.write(CellId::of::<u64>(barrier as usize), block.thread)));
 }
 
@@ -90,7 +90,7 @@ pub(crate) unsafe fn load_bulk(to: u32, from: *const Word, bytes: u32, barrier: 
 }
 
 /// Completes this thread's copies that signal the barrier. This is `unsafe` only to match the GPU half.
-pub(crate) unsafe fn wait_for_bytes(barrier: u32, _phase: u32) {
+pub(crate) unsafe fn wait_for_phase(barrier: u32, _phase: u32) {
     with_block(|block| {
         block.copies[block.thread].land(&mut block.races, |landing| landing == Landing::AtBarrier(barrier));
     });

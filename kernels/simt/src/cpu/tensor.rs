@@ -28,14 +28,25 @@ pub(crate) fn mma_f64(sums: &mut [f64; 4], a: [f64; 4], b: [f64; 2]) {
 #[inline(always)]
 #[track_caller]
 pub(crate) fn mma<T: Accumulator>(kind: Kind, sums: &mut [T; 4], [upper, lower]: [[u64; 2]; 2], b: [u64; 2]) {
-    if kind == Kind::F64 {
-        let mut wide = sums.map(Into::into);
-        mma_f64(&mut wide, [upper[0], lower[0], upper[1], lower[1]].map(f64::from_bits), b.map(f64::from_bits));
-        *sums = wide.map(|sum| T::ZERO.plus_exact(sum));
-        return;
+    if kind != Kind::F64 {
+        return mma_narrow(kind, sums, [upper, lower], b);
     }
-    exchange([upper[0], upper[1], lower[0], lower[1], b[0], b[1]].map(f64::from_bits), |lane, offers| {
-        for first in (0..LINE_CELLS).step_by(cells_per_chunk(kind)) {
+    let mut wide = sums.map(Into::into);
+    mma_f64(&mut wide, [upper[0], lower[0], upper[1], lower[1]].map(f64::from_bits), b.map(f64::from_bits));
+    *sums = wide.map(|sum| T::ZERO.plus_exact(sum));
+}
+
+#[inline(always)]
+#[track_caller]
+pub(crate) fn mma_narrow<T: Accumulator, const HALVES: usize>(
+    kind: Kind,
+    sums: &mut [T; 4],
+    [upper, lower]: [[u64; HALVES]; 2],
+    b: [u64; HALVES],
+) {
+    let registers: [u64; 6] = from_fn(|i| [upper, lower, b][i / 2][i % HALVES]);
+    exchange(registers.map(f64::from_bits), |lane, offers| {
+        for first in (0..HALVES * LINE_CELLS / 2).step_by(cells_per_chunk(kind)) {
             let (half, member) = (first / 4, first % 4);
             let gather = |side: usize, group: usize, register: usize| {
                 decode(kind, side, |cell| offers[4 * group + member + cell][register + half].to_bits())

@@ -44,12 +44,12 @@ pub(crate) fn wait_for_copies<const PENDING: usize>() {
     }
 }
 
-/// Makes the 8 bytes at `barrier`, in shared memory, an `mbarrier`. Each of its phases ends after one thread's arrival,
-/// which [`expect_bytes`] makes, and the bytes that this announces.
+/// Makes the 8 bytes at `barrier`, in shared memory, an `mbarrier`. Each of its phases ends after so many arrivals, and
+/// the bytes that [`expect_bytes`] has announced.
 #[inline(always)]
-pub(crate) unsafe fn set_up_barrier(barrier: u32) {
+pub(crate) unsafe fn set_up_barrier<const ARRIVALS: usize>(barrier: u32) {
     // SAFETY: the caller promises the address.
-    unsafe { asm!("mbarrier.init.shared::cta.b64 [{}], 1;", in(reg32) barrier, options(nostack)) }
+    unsafe { asm!("mbarrier.init.shared::cta.b64 [{}], {};", in(reg32) barrier, const ARRIVALS, options(nostack)) }
     fence_bulk_copies(); // Makes the new barrier visible to the TMA.
 }
 
@@ -60,7 +60,15 @@ pub(crate) fn fence_bulk_copies() {
     unsafe { asm!("fence.proxy.async.shared::cta;", options(nostack)) }
 }
 
-/// The `mbarrier`, which must have been set up, completes its next phase when `bytes` have arrived.
+/// Arrives at an `mbarrier`, which must have been set up.
+#[cfg(target_feature = "sm_90")]
+#[inline(always)]
+pub(crate) unsafe fn arrive(barrier: u32) {
+    // SAFETY: the caller promises the barrier.
+    unsafe { asm!("mbarrier.arrive.shared::cta.b64 _, [{}];", in(reg32) barrier, options(nostack)) }
+}
+
+/// Arrives at an `mbarrier`, which must have been set up, and makes its phase wait for `bytes` too.
 #[inline(always)]
 pub(crate) unsafe fn expect_bytes(barrier: u32, bytes: u32) {
     // SAFETY: the caller promises the barrier.
@@ -86,7 +94,7 @@ pub(crate) unsafe fn load_bulk(to: u32, from: *const Word, bytes: u32, barrier: 
 
 /// Waits until an `mbarrier`, which must have been set up, completes a phase of this parity. Its first phase is 0.
 #[inline(always)]
-pub(crate) unsafe fn wait_for_bytes(barrier: u32, phase: u32) {
+pub(crate) unsafe fn wait_for_phase(barrier: u32, phase: u32) {
     let mut is_open = 0u32;
     while is_open == 0 {
         // SAFETY: the caller promises the barrier. The instruction sleeps for a while, and may give up.

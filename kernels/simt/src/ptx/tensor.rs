@@ -55,17 +55,27 @@ pub(crate) unsafe fn load_matrices(address: impl Fn(usize, usize) -> u32) -> [u3
     parts
 }
 
-/// `mma.sync` over 64 bytes of K: [`mma_f64`] for f64, and for the other types one instruction for each 32 bytes.
+/// `mma.sync` over 64 bytes of K: [`mma_f64`] for f64, and for the other types both halves of each line.
 #[inline(always)]
 pub(crate) fn mma<T: Accumulator>(kind: Kind, sums: &mut [T; 4], [upper, lower]: [[u64; 2]; 2], b: [u64; 2]) {
-    if kind == Kind::F64 {
-        let mut wide = sums.map(Into::into);
-        mma_f64(&mut wide, [upper[0], lower[0], upper[1], lower[1]].map(f64::from_bits), b.map(f64::from_bits));
-        *sums = wide.map(|sum| from_bits(sum.to_bits()));
-        return;
+    if kind != Kind::F64 {
+        return mma_narrow(kind, sums, [upper, lower], b);
     }
+    let mut wide = sums.map(Into::into);
+    mma_f64(&mut wide, [upper[0], lower[0], upper[1], lower[1]].map(f64::from_bits), b.map(f64::from_bits));
+    *sums = wide.map(|sum| from_bits(sum.to_bits()));
+}
+
+/// One `mma.sync` for each half of a line, which is 32 bytes of K.
+#[inline(always)]
+pub(crate) fn mma_narrow<T: Accumulator, const HALVES: usize>(
+    kind: Kind,
+    sums: &mut [T; 4],
+    [upper, lower]: [[u64; HALVES]; 2],
+    b: [u64; HALVES],
+) {
     let mut bits = sums.map(|sum| to_bits(sum) as u32);
-    for half in 0..2 {
+    for half in 0..HALVES {
         let [upper, lower, b] = [upper[half], lower[half], b[half]].map(|it| [it as u32, (it >> 32) as u32]);
         macro_rules! mma {
             ($shape:literal, $types:literal) => {

@@ -7,6 +7,7 @@
 //! Global memory holds the lines exactly as shared memory wants them. So a [`SharedPipeline`] copies whole runs of
 //! bytes, with no tensor map and no check of an edge. A [`warp`] or a [`warpgroup`] then multiplies them.
 
+pub mod half_line;
 mod input;
 mod pipeline;
 pub mod warp;

@@ -13,16 +13,13 @@ use core::marker::PhantomData;
 pub use crate::mma::{COLS, ROWS};
 
 /// Eight bytes of a line, in two registers.
-type Pair = [u32; 2];
+pub(super) type Pair = [u32; 2];
 
 /// A lane's registers of 16 lines of A.
 #[derive(Clone, Copy)]
 pub struct FragmentA<I>([[Pair; 2]; 2], PhantomData<I>);
 
 impl<I: Input> FragmentA<I> {
-    /// Adds nothing to any finite product.
-    pub const ZERO: Self = Self([[[0; 2]; 2]; 2], PhantomData);
-
     /// Loads the first 16 of these lines. The whole warp must come to this call.
     #[inline(always)]
     #[track_caller]
@@ -31,11 +28,17 @@ impl<I: Input> FragmentA<I> {
         if I::KIND == Kind::F64 {
             return Self([quarter(lines), quarter(lines.skip(8))], PhantomData);
         }
-        // One `mma.sync` takes half of each line: a word of the upper 8 lines, that of the lower 8, and then the next.
-        let [a, b, c, d] = lines.load_matrices(|matrix| (matrix % 2 * 8, matrix / 2));
-        let [e, f, g, h] = lines.load_matrices(|matrix| (matrix % 2 * 8, 2 + matrix / 2));
-        Self([[[a, c], [e, g]], [[b, d], [f, h]]], PhantomData)
+        let (first, second) = (half_of_a(lines, 0), half_of_a(lines, 1));
+        Self([[first[0], second[0]], [first[1], second[1]]], PhantomData)
     }
+}
+
+/// What one `mma.sync` takes of 16 lines of A: a lane's registers of the upper 8 lines, and of the lower 8.
+#[inline(always)]
+#[track_caller]
+pub(super) fn half_of_a(lines: Lines, half: usize) -> [Pair; 2] {
+    let [a, b, c, d] = lines.load_matrices(|matrix| (matrix % 2 * 8, 2 * half + matrix / 2));
+    [[a, c], [b, d]]
 }
 
 /// A lane's registers of 8 lines of B.
@@ -61,7 +64,7 @@ impl<I: Input> FragmentB<I> {
 
 #[inline(always)]
 #[track_caller]
-fn require_readable(lines: Lines) {
+pub(super) fn require_readable(lines: Lines) {
     require!(lines.readers == Readers::Threads, "a refill could overtake a thread's read of this stage: use `stream`");
 }
 
@@ -80,8 +83,12 @@ fn quarter(lines: Lines) -> [Pair; 2] {
 #[inline(always)]
 #[track_caller]
 pub fn mma<I: Input>(accumulators: &mut [I::Accumulator; 4], a: FragmentA<I>, b: FragmentB<I>) {
-    let cells = |pairs: [Pair; 2]| pairs.map(|[low, high]| u64::from(low) | u64::from(high) << 32);
-    machine::mma(I::KIND, accumulators, a.0.map(cells), cells(b.0));
+    machine::mma(I::KIND, accumulators, a.0.map(|pairs| pairs.map(joined)), b.0.map(joined));
+}
+
+#[inline(always)]
+pub(super) fn joined([low, high]: Pair) -> u64 {
+    u64::from(low) | u64::from(high) << 32
 }
 
 /// Released kernels name this fragment, which holds any input.

@@ -1,6 +1,7 @@
 //! The f32 GEMM with `mma.sync`, from [three bf16 parts](super) of each number.
 //!
 //! The fragments are those of [`gemm::mma`](crate::gemm::mma). Each is loaded three times over, and multiplied six times.
+//! Unlike [`mma_wide`](crate::gemm::mma_wide), it does not load ahead: that gains nothing here, and spills on an RTX 5090.
 
 use super::{PARTS, PRODUCTS, UNSCALE, fallback};
 use crate::gemm::mma::{Accumulators, EDGE, FRAGMENTS, epilogue, warp_corner};

@@ -1,18 +1,26 @@
-//! Hopper's way to turn the ring: bulk copies (TMA), and an `mbarrier` for each stage.
+//! Hopper's way to turn the ring: bulk copies (TMA), and two `mbarrier`s for each stage.
+//!
+//! The *full* barrier says that a stage's bytes have arrived, and the *empty* one that every thread has read them. A count
+//! finds the last warp to be done, so the one that refills the stage never has to wait.
 
 use super::{CONTROL_BYTES, Feed, Readers, SharedPipeline, Stage, THREADS};
 use crate::warp::{self, WARP_SIZE};
 use crate::{machine, tensor::LINE_BYTES, thread};
+
+const WARPS: usize = THREADS / WARP_SIZE;
 
 impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> SharedPipeline<A, B, ROWS, STAGES> {
     #[inline(always)]
     pub(super) fn begin_bulk<const SWEEPS: bool>(&self, feed: Feed<SWEEPS>) {
         if thread::index_in_block() == 0 {
             for step in 0..feed.steps.min(STAGES as u32) {
-                // SAFETY: the barrier and the count are this pipeline's own, and nobody uses the stage yet.
+                // SAFETY: the barriers and the count are this pipeline's own, and nobody uses the stage yet.
                 unsafe {
                     machine::store_shared(self.warps_done(step), [0u32]);
-                    machine::set_up_barrier(self.barrier(step));
+                    if self.readers == Readers::Threads {
+                        machine::set_up_barrier::<THREADS>(self.empty(step));
+                    }
+                    machine::set_up_barrier::<1>(self.full(step));
                     self.fill_bulk(feed, step);
                 }
             }
@@ -29,22 +37,41 @@ impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> Sha
         work: impl FnOnce(Stage<A, B>),
     ) {
         // SAFETY: the prologue has set the barrier up, and a copy that completes it has been started.
-        unsafe { machine::wait_for_bytes(self.barrier(step), step / STAGES as u32 % 2) };
+        unsafe { machine::wait_for_phase(self.full(step), Self::phase(step)) };
         work(self.stage(step));
 
-        warp::sync_warp();
         let next = step + STAGES as u32 - lag;
-        let refills = warp::lane_id() == 0 && step >= lag && next < feed.steps;
-        // SAFETY: the count is this pipeline's own, and the stage is filled only when every warp is done with it.
+        let is_refilled = step >= lag && next < feed.steps;
+        // Each thread arrives for its own reads. One lane could speak for its warp, but racecheck would not follow that.
+        if is_refilled && self.readers == Readers::Threads {
+            // SAFETY: the prologue has set the barrier up.
+            unsafe { machine::arrive(self.empty(step - lag)) };
+        }
+        warp::sync_warp();
+        // SAFETY: one lane of each warp releases the stage, which is filled only when the last has done so.
         unsafe {
-            if refills && machine::is_last_to_count::<{ THREADS / WARP_SIZE }>(self.warps_done(next)) {
-                if self.readers == Readers::Threads {
-                    machine::fence_bulk_copies();
-                }
+            if warp::lane_id() == 0 && is_refilled && self.release(step - lag) {
                 self.fill_bulk(feed, next);
             }
         }
         warp::sync_warp();
+    }
+
+    /// Says that this warp is done with a step's stage. If it is the last, it may then refill the stage.
+    ///
+    /// # Safety
+    /// One lane of each warp calls this, once for the step.
+    #[inline(always)]
+    unsafe fn release(&self, step: u32) -> bool {
+        // SAFETY: the prologue has set up the barrier and the count.
+        unsafe {
+            let is_last = machine::is_last_to_count::<WARPS>(self.warps_done(step));
+            if is_last && self.readers == Readers::Threads {
+                machine::wait_for_phase(self.empty(step), Self::phase(step));
+                machine::fence_bulk_copies();
+            }
+            is_last
+        }
     }
 
     /// # Safety
@@ -53,21 +80,32 @@ impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> Sha
     unsafe fn fill_bulk<const SWEEPS: bool>(&self, feed: Feed<SWEEPS>, step: u32) {
         // SAFETY: the caller promises the stage, and the launch the panels. Every copy is waited for.
         unsafe {
-            machine::expect_bytes(self.barrier(step), Self::STAGE_BYTES as u32);
+            machine::expect_bytes(self.full(step), Self::STAGE_BYTES as u32);
             self.stage(step).runs::<ROWS, SWEEPS>(feed, step, |to, from| {
-                machine::load_bulk(to.start, from.cast(), (to.positions * LINE_BYTES) as u32, self.barrier(step));
+                machine::load_bulk(to.start, from.cast(), (to.positions * LINE_BYTES) as u32, self.full(step));
             });
         }
     }
 
+    /// A stage's barriers go through one phase for each turn of the ring.
     #[inline(always)]
-    fn barrier(&self, step: u32) -> u32 {
+    fn phase(step: u32) -> u32 {
+        step / STAGES as u32 % 2
+    }
+
+    #[inline(always)]
+    fn full(&self, step: u32) -> u32 {
         self.start + (STAGES * Self::STAGE_BYTES) as u32 + step % STAGES as u32 * CONTROL_BYTES as u32
+    }
+
+    #[inline(always)]
+    fn empty(&self, step: u32) -> u32 {
+        self.full(step) + size_of::<u64>() as u32
     }
 
     /// The address of the count of the warps that are done with this step's stage.
     #[inline(always)]
     fn warps_done(&self, step: u32) -> u32 {
-        self.barrier(step) + size_of::<u64>() as u32
+        self.empty(step) + size_of::<u64>() as u32
     }
 }

@@ -48,6 +48,41 @@ impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> Sha
         commit_copies();
     }
 
+    /// The whole main loop of [`Self::stream_one_slice_ahead`]. Its barrier comes before a step's last call, not at the loop's
+    /// top, because `ptxas` mixes a wait with arithmetic only inside one pass of a loop.
+    #[inline(always)]
+    pub(super) fn loop_one_slice_ahead<const SLICES: usize>(
+        &self,
+        feed: Feed<false>,
+        mut work: impl FnMut(Stage<A, B>, usize),
+    ) {
+        let Some(last_step) = feed.steps.checked_sub(1) else { return };
+        // Past the last step, that one is copied again, so that the final call of `work` has a stage to read.
+        let copy_share = |step: u32, share: usize, shares: usize| {
+            let is_wanted = |word| word * shares / Self::WORDS_PER_THREAD == share;
+            Self::copy_words(self.stage(step), feed, step.min(last_step), is_wanted);
+        };
+        for step in 0..STAGES as u32 - 1 {
+            copy_share(step, 0, 1);
+            commit_copies();
+        }
+        wait_for_copies::<1>();
+        thread::sync_threads(); // Everyone's part of the first step has arrived.
+        work(self.stage(0), 0);
+
+        for step in 0..feed.steps {
+            for slice in 1..SLICES {
+                copy_share(step + STAGES as u32 - 1, slice - 1, SLICES - 1);
+                work(self.stage(step), slice);
+            }
+            commit_copies();
+            wait_for_copies::<1>();
+            thread::sync_threads(); // Everyone's part of the next step has arrived, and nobody still reads this one.
+            work(self.stage(step + 1), 0);
+        }
+        wait_for_copies::<0>();
+    }
+
     /// Past the last step, the group of copies is empty.
     #[inline(always)]
     fn fill_cp_async<const SWEEPS: bool>(&self, feed: Feed<SWEEPS>, step: u32) {

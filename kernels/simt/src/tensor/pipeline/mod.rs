@@ -14,8 +14,8 @@ use crate::{Global, machine};
 /// The threads of a block that uses a pipeline.
 const THREADS: usize = crate::partition::THREADS;
 
-/// Each stage's barrier, and its count of the warps that are done with it.
-const CONTROL_BYTES: usize = 16;
+/// Each stage's two barriers, and its count of the warps that are done with it.
+const CONTROL_BYTES: usize = 32;
 
 /// `wgmma` reads shared memory by the same path as bulk copies write it. Threads do not, so a fence must order the two.
 #[derive(Clone, Copy, PartialEq)]
@@ -130,6 +130,21 @@ impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> Sha
             self.advance_in_slices::<SLICES>(feed, step, &mut work);
         }
         crate::shared::wait_for_copies::<0>();
+    }
+
+    /// As [`stream_in_slices`](Self::stream_in_slices), for a *software-pipelined* main loop: `work` loads a slice into
+    /// registers, and multiplies the slice before it. So it is called once more at the end, for a slice that it will not
+    /// need. This takes two of the kernel's `barriers`.
+    #[inline(always)]
+    #[track_caller]
+    pub fn stream_one_slice_ahead<const SLICES: usize>(
+        self,
+        a: Global<u64>,
+        b: Global<u64>,
+        work: impl FnMut(Stage<A, B>, usize),
+    ) {
+        const { assert!(SLICES >= 2) };
+        self.loop_one_slice_ahead::<SLICES>(Self::feed::<false>(a, b), work);
     }
 
     /// As [`stream`](Self::stream), but quicker, for `work` in which only a warpgroup's products read the stage.
