@@ -7,27 +7,34 @@ use cust::sys::{self, CUevent, CUstream};
 use std::ptr::null_mut;
 use std::sync::Mutex;
 
-/// The idle ones, by their addresses. They end with the context, which must be current for each call.
+/// Kept by their addresses. They end with the context, which must be current for each call.
 #[derive(Default)]
 pub struct Handles {
-    streams: Mutex<Vec<usize>>,
-    events: Mutex<Vec<usize>>,
+    /// In the order of their making, each with whether it is idle.
+    streams: Mutex<Vec<(usize, bool)>>,
+    idle_events: Mutex<Vec<usize>>,
 }
 
 impl Handles {
     /// One that does not wait for the default stream.
+    ///
+    /// It is the oldest that is idle, so each stream has the same role in every job. A timed event on a stream that last
+    /// uploaded waits behind another stream's uploads, and would hold up a download that follows it.
     pub fn stream(&self) -> Result<CUstream> {
-        let mut stream = locked(&self.streams).pop().map_or(null_mut(), |idle| idle as CUstream);
-        if stream.is_null() {
-            let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-            // SAFETY: the driver writes one handle.
-            unsafe { sys::cuStreamCreate(&mut stream, flags) }.or_cannot("create a stream")?;
+        let mut streams = locked(&self.streams);
+        if let Some((stream, is_idle)) = streams.iter_mut().find(|(_, is_idle)| *is_idle) {
+            *is_idle = false;
+            return Ok(*stream as CUstream);
         }
+        let (mut stream, flags) = (null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32);
+        // SAFETY: the driver writes one handle.
+        unsafe { sys::cuStreamCreate(&mut stream, flags) }.or_cannot("create a stream")?;
+        streams.push((stream as usize, false));
         Ok(stream)
     }
 
     pub fn event(&self) -> Result<CUevent> {
-        let mut event = locked(&self.events).pop().map_or(null_mut(), |idle| idle as CUevent);
+        let mut event = locked(&self.idle_events).pop().map_or(null_mut(), |idle| idle as CUevent);
         if event.is_null() {
             // SAFETY: the driver writes one handle.
             unsafe { sys::cuEventCreate(&mut event, 0) }.or_cannot("create an event")?;
@@ -37,10 +44,25 @@ impl Handles {
 
     /// It has finished its work.
     pub fn return_stream(&self, stream: CUstream) {
-        locked(&self.streams).push(stream as usize);
+        locked(&self.streams).iter_mut().for_each(|(own, is_idle)| *is_idle |= *own == stream as usize);
     }
 
     pub fn return_events(&self, events: impl IntoIterator<Item = CUevent>) {
-        locked(&self.events).extend(events.into_iter().map(|event| event as usize));
+        locked(&self.idle_events).extend(events.into_iter().map(|event| event as usize));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn streams_keep_their_roles_in_whatever_order_they_are_returned() {
+        let handles = Handles { streams: Mutex::new(vec![(30, true), (10, true), (20, true)]), ..Default::default() };
+        for order in [[0, 1, 2], [2, 1, 0], [1, 2, 0], [0, 1, 2]] {
+            let taken = [(); 3].map(|()| handles.stream().unwrap());
+            assert_eq!(taken.map(|stream| stream as usize), [30, 10, 20]);
+            order.into_iter().for_each(|role| handles.return_stream(taken[role]));
+        }
     }
 }

@@ -25,9 +25,11 @@ fn ptx(arch: Arch) -> &'static str {
 
 /// A module with this one entry, so that the driver compiles nothing that the job does not use.
 fn only_entry(ptx: &str, name: &str) -> Option<String> {
-    let mut parts = ptx.split(ENTRY);
-    let header = parts.next()?;
-    let entry = parts.find(|entry| entry.split('(').next() == Some(name))?;
+    // The standard library's search would take milliseconds over these megabytes, in every run of the command.
+    let find = |text: &str, wanted: &str| memchr::memmem::find(text.as_bytes(), wanted.as_bytes());
+    let header = &ptx[..find(ptx, ENTRY)?];
+    let rest = &ptx[find(ptx, &format!("{ENTRY}{name}("))? + ENTRY.len()..];
+    let entry = &rest[..find(rest, ENTRY).unwrap_or(rest.len())];
     let is_needed = |line: &&str| !line.starts_with(".const") || entry.contains("ld.const");
     Some(header.split_inclusive('\n').filter(is_needed).chain([ENTRY, entry]).collect())
 }
