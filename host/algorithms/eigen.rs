@@ -1,7 +1,9 @@
 //! The leading eigenpairs of a symmetric matrix C that has no negative eigenvalue.
 
+use super::tall;
 use crate::{Error, ErrorKind, Result};
 use faer::{Mat, MatRef, Side};
+use fastrand::Rng;
 
 /// A block is a whole number of the thin GEMM's tiles, which cost the same whether they are full or not.
 const BLOCK_UNIT: usize = 32;
@@ -31,8 +33,9 @@ pub fn block_width(order: usize, count: usize) -> usize {
 /// From the whole decomposition.
 pub fn directly(matrix: MatRef<f64>, count: usize) -> Result<Eigenpairs> {
     let (values, vectors) = decompose(matrix)?;
-    let vectors = vectors.subcols(0, count).to_owned();
-    Ok(Eigenpairs::new(&values, residuals(matrix * &vectors, vectors.as_ref(), &values).as_ref(), vectors, count))
+    let vectors = vectors.subcols(0, count);
+    let residuals = tall::product(matrix, vectors) - scaled(vectors, &values);
+    Ok(Eigenpairs::new(&values, vectors.to_owned(), relative_residual(residuals.as_ref(), &values)))
 }
 
 /// Block Lanczos with full orthogonalisation and thick restarts. `multiply` gives C times a block of vectors.
@@ -44,21 +47,23 @@ pub fn by_block_krylov(
     seed: u64,
     multiply: &mut dyn FnMut(MatRef<f64>) -> Result<Mat<f64>>,
 ) -> Result<Eigenpairs> {
-    let (width, mut random) = (block_width(order, count), fastrand::Rng::with_seed(seed));
+    let (width, mut random) = (block_width(order, count), Rng::with_seed(seed));
     let capacity = order.min(MOST_BLOCKS * width);
     let [mut basis, mut images] = [(); 2].map(|()| Mat::<f64>::with_capacity(order, capacity));
     // C in that basis. Only its lower triangle is kept.
     let mut projected = Mat::<f64>::new();
     let (mut block, mut best) = (Mat::from_fn(order, width, |_, _| random.f64() - 0.5), (f64::INFINITY, 0));
+    // Touching new pages takes longer than the arithmetic, so two blocks serve every round.
+    let mut spare = Mat::new();
 
     for products in 1.. {
         let old = basis.ncols();
         block.truncate(order, width.min(order - old));
-        block = orthonormalized(block, &basis, &mut random)?;
+        orthonormalize(&mut block, &mut spare, basis.as_ref(), &mut random)?;
         append(&mut images, multiply(block.as_ref())?.as_ref());
         append(&mut basis, block.as_ref());
         let size = basis.ncols();
-        let new_rows = images.subcols(old, size - old).transpose() * &basis;
+        let new_rows = tall::inner_product(images.subcols(old, size - old), basis.as_ref());
         projected = Mat::from_fn(size, size, |i, j| match i.checked_sub(old) {
             _ if j > i => 0.0,
             Some(new) => new_rows[(new, j)],
@@ -66,16 +71,18 @@ pub fn by_block_krylov(
         });
 
         let (values, weights) = decompose(projected.as_ref())?;
-        let vectors = &basis * weights.subcols(0, width);
-        block = residuals(&images * weights.subcols(0, width), vectors.as_ref(), &values);
-        let pairs = Eigenpairs::new(&values, block.as_ref(), vectors, count);
-        best = if pairs.residual < best.0 { (pairs.residual, products) } else { best };
-        if pairs.residual <= tolerance || size == order || products == MOST_PRODUCTS.min(best.1 + PATIENCE) {
-            return Ok(pairs);
+        let leading = weights.subcols(0, width);
+        block.resize_with(order, width, |_, _| 0.0);
+        tall::set_product(block.as_mut(), images.as_ref(), leading);
+        tall::subtract_product(block.as_mut(), basis.as_ref(), scaled(leading, &values).as_ref());
+        let residual = relative_residual(block.subcols(0, count), &values);
+        best = if residual < best.0 { (residual, products) } else { best };
+        if residual <= tolerance || size == order || products == MOST_PRODUCTS.min(best.1 + PATIENCE) {
+            return Ok(Eigenpairs::new(&values, tall::product(basis.as_ref(), leading.subcols(0, count)), residual));
         }
         if size == capacity && capacity < order {
             let kept = weights.subcols(0, size / 2);
-            (basis, images) = (&basis * kept, &images * kept);
+            [basis, images] = [basis, images].map(|whole| tall::product(whole.as_ref(), kept));
             projected = Mat::from_fn(size / 2, size / 2, |i, j| if i == j { values[i] } else { 0.0 });
         }
     }
@@ -83,21 +90,21 @@ pub fn by_block_krylov(
 }
 
 impl Eigenpairs {
-    /// The first `count` of each.
-    fn new(values: &[f64], residuals: MatRef<f64>, mut vectors: Mat<f64>, count: usize) -> Self {
-        let largest = (0..count).map(|j| residuals.col(j).norm_l2()).fold(0.0, f64::max);
-        vectors.truncate(vectors.nrows(), count);
-        let residual = if largest == 0.0 { 0.0 } else { largest / values[0].abs() };
-        Self { values: values[..count].iter().map(|value| value.max(0.0)).collect(), vectors, residual }
+    /// There may be more values than vectors.
+    fn new(values: &[f64], vectors: Mat<f64>, residual: f64) -> Self {
+        Self { values: values[..vectors.ncols()].iter().map(|value| value.max(0.0)).collect(), vectors, residual }
     }
 }
 
-/// `Cv - λv` for each column, given `Cv`.
-fn residuals(mut images: Mat<f64>, vectors: MatRef<f64>, values: &[f64]) -> Mat<f64> {
-    for (j, value) in values.iter().enumerate().take(vectors.ncols()) {
-        images.col_as_slice_mut(j).iter_mut().zip(vectors.col(j).iter()).for_each(|(cell, own)| *cell -= value * own);
-    }
-    images
+/// Each column times its eigenvalue.
+fn scaled(vectors: MatRef<f64>, values: &[f64]) -> Mat<f64> {
+    Mat::from_fn(vectors.nrows(), vectors.ncols(), |i, j| vectors[(i, j)] * values[j])
+}
+
+/// [`Eigenpairs::residual`], given `Cv - λv` for each pair.
+fn relative_residual(residuals: MatRef<f64>, values: &[f64]) -> f64 {
+    let largest = tall::norms(residuals).into_iter().fold(0.0, f64::max);
+    if largest == 0.0 { 0.0 } else { largest / values[0].abs() }
 }
 
 /// Of the lower triangle: the eigenvalues from the largest down, and their vectors.
@@ -113,14 +120,14 @@ fn append(matrix: &mut Mat<f64>, columns: MatRef<f64>) {
     matrix.resize_with(columns.nrows(), old + columns.ncols(), |i, j| columns[(i, j - old)]);
 }
 
-/// Orthonormal columns that are orthogonal to `basis`, and span with it what `block` does. Random directions make up
-/// for a rank that is too low.
+/// Makes the block's columns orthonormal, and orthogonal to `basis`. With it they span what they did, and random
+/// directions make up for a rank that is too low.
 ///
 /// Each round whitens the block by its own small Gram matrix, which takes only matrix products.
-fn orthonormalized(mut block: Mat<f64>, basis: &Mat<f64>, random: &mut fastrand::Rng) -> Result<Mat<f64>> {
+fn orthonormalize(block: &mut Mat<f64>, spare: &mut Mat<f64>, basis: MatRef<f64>, random: &mut Rng) -> Result<()> {
+    spare.resize_with(block.nrows(), block.ncols(), |_, _| 0.0);
     for round in 0.. {
-        for j in 0..block.ncols() {
-            let norm = block.col(j).norm_l2();
+        for (j, norm) in tall::norms(block.as_ref()).into_iter().enumerate() {
             let cells = block.col_as_slice_mut(j).iter_mut();
             match norm.is_normal() {
                 true if round % 4 == 3 => cells.for_each(|cell| *cell = *cell / norm + 1e-6 * (random.f64() - 0.5)),
@@ -129,17 +136,19 @@ fn orthonormalized(mut block: Mat<f64>, basis: &Mat<f64>, random: &mut fastrand:
             }
         }
         if basis.ncols() > 0 {
-            block -= basis * (basis.transpose() * &block);
+            let overlaps = tall::inner_product(basis, block.as_ref());
+            tall::subtract_product(block.as_mut(), basis, overlaps.as_ref());
         }
-        let (values, directions) = decompose((block.transpose() * &block).as_ref())?;
+        let (values, directions) = decompose(tall::inner_product(block.as_ref(), block.as_ref()).as_ref())?;
         let whitening = |i, j: usize| directions[(i, j)] / values[j].max(1e-14 * values[0].max(1.0)).sqrt();
-        block = &block * Mat::from_fn(values.len(), values.len(), whitening);
+        tall::set_product(spare.as_mut(), block.as_ref(), Mat::from_fn(values.len(), values.len(), whitening).as_ref());
+        std::mem::swap(block, spare);
         // Little was taken away and the columns were nearly orthogonal, so rounding was not magnified.
         if values[values.len() - 1] > 0.25 * values[0].max(1.0) {
             break;
         }
     }
-    Ok(block)
+    Ok(())
 }
 
 #[cfg(test)]

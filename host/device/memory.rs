@@ -1,8 +1,9 @@
 //! Owners of device memory and of pinned memory.
 
 use super::{Device, DeviceAddress};
+use crate::base::{on_all_cores, size};
 use crate::matrix::{PinnedAddress, Storage, result_bytes};
-use crate::{Element, Error, ErrorKind, Result, View, ViewMut, base::size};
+use crate::{Element, Error, ErrorKind, Result, View, ViewMut};
 use memmap2::MmapMut;
 use rayon::prelude::*;
 use std::{fmt, marker::PhantomData, sync::Arc};
@@ -92,7 +93,8 @@ impl PinnedMemory {
         // Only a hint: where it is refused, small pages do the same more slowly.
         #[cfg(target_os = "linux")]
         pages.advise(memmap2::Advice::HugePage).ok();
-        pages.par_chunks_mut(HUGE_PAGE).for_each(|chunk| chunk.iter_mut().step_by(page).for_each(|byte| *byte = 0));
+        let touch = |chunk: &mut [u8]| chunk.iter_mut().step_by(page).for_each(|byte| *byte = 0);
+        on_all_cores(|| pages.par_chunks_mut(HUGE_PAGE).for_each(touch));
 
         let start = PinnedAddress {
             on_host: pages.as_mut_ptr() as usize,

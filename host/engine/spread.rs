@@ -3,7 +3,7 @@
 use super::in_place::OldCells;
 use super::job::{Pass, Planned, Seat};
 use super::side_by_side::{OnProgress, side_by_side};
-use crate::base::{cancellable, locked};
+use crate::base::{cancellable, locked, on_all_cores};
 use crate::matrix::{PinnedAddress, Storage};
 use crate::ops::{Division, Job, Merge};
 use crate::plan::{Machine, Waits};
@@ -133,7 +133,7 @@ impl Engine {
         let ((whole, machine), pass) = (spread.whole(), &spread.pass);
         report.notices.extend(whole.census.as_ref().map(|census| census.verdict()).transpose()?.flatten());
         let verify = || match &old_cells {
-            Some(old_cells) => old_cells.verify(&pass.operation, pass.output(), machine, &self.reach(0)),
+            Some(old) => on_all_cores(|| old.verify(&pass.operation, pass.output(), machine, &self.reach(0))),
             None => cancellable(|| whole.check(), || on_progress(1.0)),
         };
         Ok(Report { verification: self.settings.verify.then(verify).transpose()?, ..report })
@@ -160,7 +160,7 @@ impl Engine {
         let mut reports = side_by_side(&parts, in_order, on_progress)?;
 
         if let Some((Division { merge: Merge::OnHost(merge), .. }, ..)) = &spread.divided {
-            merge()?;
+            on_all_cores(merge)?;
         }
         let done: usize = spread.parts.iter().flatten().map(Planned::traffic).sum();
         reports.push(in_order(&(spread.merge.as_slice(), 0), &|bytes| on_progress(done + bytes))?);

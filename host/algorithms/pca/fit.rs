@@ -11,6 +11,7 @@ use super::choice::{Choice, LARGEST_DIRECT_ORDER};
 use super::columns::{Columns, row};
 use super::{Pca, numbers::Numbers};
 use crate::algorithms::eigen::{self, Eigenpairs};
+use crate::algorithms::tall;
 use crate::base::{can_allocate, size};
 use crate::engine::{Call, Sequence};
 use crate::ops::Operation;
@@ -175,7 +176,8 @@ impl Fit<'_, '_> {
         }
         let matrix = matrix();
         if order > LARGEST_DIRECT_ORDER && 8 * eigen::block_width(order, count) < order {
-            let mut multiply = |block: MatRef<f64>| self.sequence.poll().map(|()| &matrix * block);
+            let mut multiply =
+                |block: MatRef<f64>| self.sequence.poll().map(|()| tall::product(matrix.as_ref(), block));
             let pairs = eigen::by_block_krylov((order, count), self.tolerance, self.pca.seed, &mut multiply)?;
             if pairs.residual <= self.tolerance {
                 return Ok(pairs);

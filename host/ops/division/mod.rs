@@ -42,7 +42,7 @@ impl<'a> Piece<'a> {
 pub enum Merge<'a> {
     /// The pieces have written them.
     Nothing,
-    OnHost(Box<dyn Fn() -> Result<()> + 'a>),
+    OnHost(Box<dyn Fn() -> Result<()> + Send + Sync + 'a>),
     /// One more job, on the first of the devices.
     OnDevice(Box<Piece<'a>>),
 }
