@@ -93,8 +93,8 @@ impl Operand {
             (Place::Resident, _) => (1e12, 64.0, Lane::Compute),
             (Place::Pinned, false) => (LINK_BYTES_PER_SECOND, engine_per_run, Lane::Upload),
             (Place::Pinned, true) => (LINK_BYTES_PER_SECOND, engine_per_run, Lane::Download),
-            (Place::Pageable, false) => (35e9, 256.0, Lane::Read),
-            (Place::Pageable, true) => (25e9, 256.0, Lane::Write),
+            (Place::Pageable, false) => (38e9, 256.0, Lane::Read),
+            (Place::Pageable, true) => (34e9, 256.0, Lane::Write),
             // A file may not be cached, and then each run is a request to the disk.
             (Place::File, false) => (35e9, 98_304.0, Lane::Read),
             (Place::File, true) => (3e9, 32_768.0, Lane::Write),

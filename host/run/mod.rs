@@ -28,6 +28,9 @@ const STREAMS: [(Lane, Stream); 3] =
 /// How far the plan is read ahead. Uploads must be able to pass all the pieces of a large block's download.
 const MOST_WAITING: usize = 8192;
 
+/// While the plan is read ahead, the lanes are polled after so many steps, or they would stand still for milliseconds.
+const STEPS_PER_POLL: usize = 16;
+
 /// A driver blocks the caller when its own queue is full.
 const MOST_IN_FLIGHT: usize = 64;
 
@@ -52,11 +55,15 @@ pub unsafe fn run(
     threads.scope(addresses, |staging| {
         let mut runner =
             Runner { streams, staging, addresses, timeline, lanes: PerLane::default(), news: Instant::now() };
-        let mut waits = Waits::default();
+        let (mut waits, mut planned) = (Waits::default(), 0usize);
         plan.steps(&mut |step| {
             let (lane, after) = (step.lane(), derive(&mut waits, &step));
             runner.lanes[lane].waiting.push_back((step, after));
             runner.issue(lane)?;
+            planned += 1;
+            if planned.is_multiple_of(STEPS_PER_POLL) {
+                runner.poll(Duration::ZERO)?;
+            }
             while runner.count(|lane| lane.waiting.len()) >= MOST_WAITING {
                 runner.advance()?;
             }
@@ -92,11 +99,14 @@ impl Runner<'_, '_, '_> {
     }
 
     fn advance(&mut self) -> Result<()> {
-        for lane in Lane::ALL {
-            self.issue(lane)?;
-        }
+        self.issue_all()?;
         let is_staging = [Lane::Read, Lane::Write].iter().any(|&lane| !self.lanes[lane].in_flight.is_empty());
-        self.staging.collect(if !is_staging && self.news.elapsed() < SPIN { Duration::ZERO } else { NAP })?;
+        self.poll(if !is_staging && self.news.elapsed() < SPIN { Duration::ZERO } else { NAP })
+    }
+
+    /// Retires the steps that have ended, after waiting up to `patience` for a staging thread, and issues what they held back.
+    fn poll(&mut self, patience: Duration) -> Result<()> {
+        self.staging.collect(patience)?;
         for lane in Lane::ALL {
             while let Some(seconds) = self.retire(lane)? {
                 let step = self.lanes[lane].in_flight.pop_front().expect("only an issued step ends");
@@ -105,7 +115,11 @@ impl Runner<'_, '_, '_> {
                 self.news = Instant::now();
             }
         }
-        Ok(())
+        self.issue_all()
+    }
+
+    fn issue_all(&mut self) -> Result<()> {
+        Lane::ALL.into_iter().try_for_each(|lane| self.issue(lane))
     }
 
     fn retire(&mut self, lane: Lane) -> Result<Option<Range<f64>>> {
