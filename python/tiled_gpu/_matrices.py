@@ -21,6 +21,14 @@ Source: TypeAlias = Any
 """An array, a tensor, a cache, any input of the command, or an object with `shape`, `dtype` and slicing."""
 
 
+class NativeBytes:
+    """Lets NumPy make an array of bytes that `owner` holds, and keeps that alive."""
+
+    def __init__(self, owner: object, address: int, length: int) -> None:
+        self.owner = owner
+        self.__array_interface__ = {"version": 3, "shape": (length,), "typestr": "|u1", "data": (address, False)}
+
+
 @dataclass(frozen=True, eq=False)
 class Matrix:
     """An array in memory."""

@@ -12,9 +12,8 @@ from numpy.typing import DTypeLike
 from ._docs import document
 from ._dtypes import name_of, numpy_dtype
 from ._engine import Options, engine_for
-from ._matrices import Array, Source
+from ._matrices import Array, NativeBytes, Source
 from ._request import Request, dtype_name, operand, run_one
-from ._results import NativeBytes
 
 
 def matmul(

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from . import _native
-from ._matrices import Array, Described, Matrix, caches
+from ._matrices import Array, Described, Matrix, NativeBytes, caches
 from ._objects import Reader
 from ._opened import Part
 
@@ -105,7 +105,7 @@ def _mapping_of(array: Array) -> _Mapping | None:
     owner = array
     while isinstance(owner.base, np.ndarray):
         owner = owner.base
-    if owner.flags.owndata:
+    if owner.flags.owndata or isinstance(owner.base, NativeBytes):
         return None
     address = array.ctypes.data
     with open("/proc/self/maps", "rb") as mappings:

@@ -12,20 +12,12 @@ import numpy as np
 
 from . import _native
 from ._dtypes import numpy_dtype
-from ._matrices import Array, Matrix, Source, describe_array, is_path, torch_of
+from ._matrices import Array, Matrix, NativeBytes, Source, describe_array, is_path, torch_of
 from ._on_card import on_card
 from ._overlap import overlaps_itself
 
 _LENGTH_BYTES = 8
 """A .safetensors file starts with the length of its header."""
-
-
-class NativeBytes:
-    """Lets NumPy make an array of bytes that `owner` holds, and keeps that alive."""
-
-    def __init__(self, owner: object, address: int, length: int) -> None:
-        self.owner = owner
-        self.__array_interface__ = {"version": 3, "shape": (length,), "typestr": "|u1", "data": (address, False)}
 
 
 @dataclass(frozen=True, eq=False)
