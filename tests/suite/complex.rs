@@ -1,6 +1,6 @@
 //! Complex products and Gram matrices, against sums in f64.
 
-use crate::cases::{Layout, Settings, engine, layout, length, seeded, settings};
+use crate::cases::{Layout, Settings, engine, layout, length, on_one_device, seeded, settings};
 use crate::fixtures::noise;
 use bytemuck::Pod;
 use ndarray::{Array2, array};
@@ -94,7 +94,7 @@ proptest! {
 
 #[test]
 fn large_ones_run_on_the_tensor_cores() {
-    let engine = Engine::builder().verify(true).open().unwrap();
+    let engine = on_one_device().verify(true).open().unwrap();
     let sizes = if engine.is_emulated() { [251, 300, 190] } else { [1403, 600, 1290] };
     for check in &CHECKS[..4] {
         let plan = check(&engine, sizes, [Layout::PLAIN; 3]);

@@ -308,6 +308,8 @@ fn row_numbers_go_past_32_bits() {
         return say_skipped("a base of more than 2^31 rows");
     }
     let (mut base, far) = (Array2::<i8>::zeros(((1 << 31) + 1000, 1)), (1 << 31) + 5);
+    // Every device's part needs rows that beat the zeros, or all of those would tie and be settled one by one.
+    base.slice_mut(ndarray::s![..;1 << 14, ..]).fill(90);
     (base[[0, 0]], base[[1, 0]], base[[far, 0]]) = (98, 99, 100);
     let found = engine().nearest(base.view(), Some(array![[100i8]].view().into()), Nearest::new(2)).unwrap();
     assert_eq!(found.indices, array![[far as i64, 1]]);

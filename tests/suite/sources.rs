@@ -210,6 +210,13 @@ fn a_pattern_passes_over_hidden_folders_and_names_that_are_not_text() {
 }
 
 #[test]
+fn an_index_beside_the_shards_is_passed_over() {
+    let sandbox = with_shards(2);
+    fs::write(sandbox.path("s/parts.index.json"), "{}").unwrap();
+    assert_eq!(sandbox.json("info s")["shards"], 2);
+}
+
+#[test]
 fn a_folder_with_another_layout_is_not_stacked() {
     for (file, words) in [
         ("zarr.json", "Zarr"),

@@ -184,7 +184,7 @@ fn a_gram_matrix_runs_on_every_format() {
     }
     let a = matrix(531, edge() + 130, 1, |x| (9.0 * x).round());
     let exact = wide(&a).t().dot(&wide(&a));
-    for engine in &engines(Precision::Full) {
+    for engine in &engines_like(on_one_device()) {
         check(engine, &a, &exact, "gemm_bf16x3_*");
         check(engine, &a.mapv(f16::from_f32), &exact, "gemm_*_F16");
         check(engine, &a.mapv(bf16::from_f32), &exact, "gemm_*_Bf16");
