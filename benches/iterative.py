@@ -98,8 +98,8 @@ def components(a: NDArray[Any], variances: torch.Tensor, upload: float) -> None:
 def of_scikit_learn(a: NDArray[Any], variances: torch.Tensor, upload: float) -> None:
     from sklearn.decomposition import PCA
 
-    # Without their copy, these may centre the matrix in place, which leaves its variances as they are.
-    for solver in ("randomized", "covariance_eigh"):
+    # Without its copy, the randomized solver overwrites the matrix, so it comes last.
+    for solver in ("covariance_eigh", "randomized"):
         seconds, _, fit = timed(partial(PCA(K, svd_solver=solver, copy=False, random_state=0).fit, a), 0)
         error = error_of(fit.explained_variance_, variances)
         print(f"scikit-learn, {solver}: {seconds:.1f} s, {seconds / upload:.0f} uploads; error {error:.1e}")

@@ -43,7 +43,9 @@ fn main() -> Result<()> {
             (0..rows).step_by(rows / 32).try_for_each(|top| stream.upload(to, from.slice(top..top + rows / 32, ..)))?;
             stream.record()?.seconds_since(&start)
         })?;
-        let [rate, ceiling] = [report.seconds, upload_seconds].map(|seconds| (rows * cols) as f64 / 1e9 / seconds);
+        // The first call also compiled the kernel, so a second one is timed.
+        let seconds = histogram(&engine, bytes.view())?.1.seconds;
+        let [rate, ceiling] = [seconds, upload_seconds].map(|seconds| (rows * cols) as f64 / 1e9 / seconds);
         println!("{rate:.1} GB/s, which is {:.3} of the upload rate, {ceiling:.1} GB/s", rate / ceiling);
     }
     Ok(())
