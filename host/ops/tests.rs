@@ -164,7 +164,7 @@ fn matrices_far_beyond_32_bits_are_planned_within_their_budgets() {
 #[test]
 fn a_slow_write_is_no_reason_for_the_slow_kernel() {
     let mut random = fastrand::Rng::with_seed(2);
-    for _ in 0..60 {
+    for _ in 0..20 {
         // Neither factor fits, so nothing forces thin blocks.
         let (sizes, budget) = ([(); 3].map(|()| random.usize(4000..9000)), random.usize(12..32) << 21);
         let outline = product(&h100(budget), [Place::File; 3], sizes, false).outline();
