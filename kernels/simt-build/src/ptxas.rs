@@ -28,7 +28,7 @@ pub fn assemble(ptx: &str, chip: &str, scratch: &Path) -> Result<String> {
         let has_no_stack = report.contains(" 0 bytes stack frame");
         ensure!(has_no_stack || allowed.contains(&name), "{name} uses local memory on {chip}");
         let used = report.split_once("Used ").and_then(|(_, usage)| usage.split([',', '\n']).next());
-        rows.push(format!("{chip:7}{name:36}{}", used.unwrap_or_default()));
+        rows.push(format!("{chip:7}{name:43} {}", used.unwrap_or_default()));
     }
     Ok(rows.join("\n"))
 }
