@@ -26,6 +26,13 @@ const SECONDS_FOR_A_SINGLE_UPLOAD: f64 = 0.1;
 const SECONDS_WORTH_LEAVING_RESIDUES: f64 = 1.0;
 const LARGEST_SLOWDOWN_OF_RESIDUES: f64 = 3.0;
 
+/// Each number of parts that is tried exceeds the one before by about one in so many.
+const FINENESS: usize = 4;
+
+/// Residues take a plane of each panel for every modulus, so only a few lengths of K both fit and pay. A coarse search
+/// passes them over, and shrinks the blocks instead.
+const FINENESS_OF_K_FOR_RESIDUES: usize = 8;
+
 /// The search ends after so many rounds without a gain, which is about six times as many tiles.
 const PATIENCE: usize = 6;
 
@@ -60,7 +67,7 @@ fn search(problem: &Problem) -> Result<Blocking> {
     let rounding = choices.tensor_cores.filter(|_| choices.is_demanded);
     let best = rounding.and_then(|format| cheapest_of(problem, &[&[format]])).map(|best| or_native(problem, best));
     best.or_else(|| cheapest_of(problem, &[choices.tensor_cores.as_slice(), &choices.others])).ok_or_else(|| {
-        let shortest = |whole| lengths(whole).last().expect("there is a length");
+        let shortest = |whole| lengths(whole, FINENESS).last().expect("there is a length");
         let smallest = Blocking::leanest(problem, leanest, problem.length.map(shortest), shortest(problem.k));
         problem.machine.budget_too_small(Memory::new(problem, &smallest).bytes)
     })
@@ -79,8 +86,9 @@ fn or_native(problem: &Problem, blocking: Blocking) -> Blocking {
 
 /// The formats of one family take their panels in the same form.
 fn cheapest_of(problem: &Problem, families: &[&[Format]]) -> Option<Blocking> {
-    let [heights, mut widths, ks]: [Vec<usize>; 3] =
-        [problem.length[0], problem.length[1], problem.k].map(|whole| lengths(whole).collect());
+    let [heights, mut widths]: [Vec<usize>; 2] = problem.length.map(|whole| lengths(whole, FINENESS).collect());
+    let has_residues = families.concat().iter().any(|format| format.residues.is_some());
+    let ks: Vec<usize> = lengths(problem.k, if has_residues { FINENESS_OF_K_FOR_RESIDUES } else { FINENESS }).collect();
     // A triangle's blocks are square, so it has only two lengths to choose.
     let is_square = problem.region == Region::Triangle;
     widths.truncate(if is_square { 1 } else { usize::MAX });
@@ -183,12 +191,14 @@ fn variants(problem: &Problem, leanest: Blocking) -> impl Iterator<Item = Blocki
     })
 }
 
-/// The whole length, then that of 2, 3, 4, 5, 7, 9, 12, ... nearly equal parts, rounded up to whole tiles of a kernel.
-fn lengths(whole: usize) -> impl Iterator<Item = usize> {
+/// The whole length, then that of ever more nearly equal parts, rounded up to whole tiles of a kernel. With a fineness of
+/// 4, they number 2, 3, 4, 5, 7, 9, 12, ...
+fn lengths(whole: usize, fineness: usize) -> impl Iterator<Item = usize> {
     let part = move |parts: usize| {
         let length = whole.div_ceil(parts);
         length.next_multiple_of(if length > 256 { 128 } else { SHORTEST_EDGE }).min(whole).max(1)
     };
-    let counts = successors(Some(1), move |&parts| (part(parts) > SHORTEST_EDGE).then(|| parts + parts.div_ceil(4)));
+    let counts =
+        successors(Some(1), move |&parts| (part(parts) > SHORTEST_EDGE).then(|| parts + parts.div_ceil(fineness)));
     counts.map(part).filter(|&length| length <= LONGEST_EDGE)
 }
