@@ -169,11 +169,20 @@ impl FloatLimits {
     }
 }
 
+/// 2⁻⁵⁵⁰. Two factors that are each multiplied by it have a product far below f64's limit.
+const SHRINK: f64 = f64::from_bits((1023 - 550) << 52);
+
+/// Less than this share of its terms' magnitudes may be all rounding, in a plain sum of up to 10¹⁰ terms.
+const CANCELLED: f64 = 1e-6;
+
 /// A sum that keeps what each addition rounds away, as Neumaier's does.
 #[derive(Clone, Copy, Default)]
 pub struct Sum {
     rounded: f64,
     lost: f64,
+    /// The products that would have made it overflow, with both factors [shrunk](SHRINK). They may yet cancel.
+    outsized: f64,
+    outsized_magnitude: f64,
     /// Of the terms, added up.
     pub magnitude: f64,
 }
@@ -186,7 +195,27 @@ impl Sum {
         self.magnitude += term.abs();
     }
 
+    pub fn add_product(&mut self, x: f64, y: f64) {
+        if (self.rounded + x * y).is_finite() {
+            return self.add(x * y);
+        }
+        let shrunk = (x * SHRINK) * (y * SHRINK);
+        self.outsized += shrunk;
+        self.outsized_magnitude += shrunk.abs();
+        self.magnitude += (x * y).abs();
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        let magnitude = self.magnitude + other.magnitude;
+        self.add_product(Self { outsized: 0.0, ..other }.total(), 1.0);
+        self.outsized += other.outsized;
+        self.outsized_magnitude += other.outsized_magnitude;
+        self.magnitude = magnitude;
+    }
+
     pub fn total(self) -> f64 {
-        self.rounded + if self.rounded.is_finite() { self.lost } else { 0.0 }
+        let rest = self.rounded + if self.rounded.is_finite() { self.lost } else { 0.0 };
+        let have_cancelled = self.outsized == 0.0 || self.outsized.abs() < CANCELLED * self.outsized_magnitude;
+        if have_cancelled { rest } else { (rest * SHRINK * SHRINK + self.outsized) / SHRINK / SHRINK }
     }
 }

@@ -190,6 +190,34 @@ fn in_a_tight_budget_one_large_block_leaves_in_strips_and_short_rows_take_the_ri
 }
 
 #[test]
+fn residues_keep_large_blocks_where_only_one_length_of_k_fits_beside_them() {
+    let (machine, mut all) = (Machine { precision: Precision::Ozaki, ..h100(3 << 30) }, Described::default());
+    let square = (32_768, 32_768);
+    let factors = [true, false].map(|transposed| all.feed(Place::Pinned, square, transposed, false));
+    let [output, tallies] = [square, (64, 2)].map(|shape| all.port(Place::Pinned, shape, false, true));
+    let problem = Problem { tallies: Some(tallies), ..Problem::new(&machine, &all.0, factors, output, DType::F32) };
+    let outline = Gemm::new(problem).unwrap().outline();
+    assert!(outline.summary.contains("residues"), "{}", outline.summary);
+    assert_eq!(outline.bytes_uploaded, 2 * 2 * (4 << 30), "{}", outline.summary);
+}
+
+#[test]
+fn a_sum_whose_terms_overflow_is_verified_by_whether_they_cancel() {
+    let passes = |a: &[f64], b: &[f64], found: f64| {
+        let factors = [a, b].map(|column| View::new(column, column.len(), 1).unwrap().into());
+        let tolerance = Tolerance { relative: f64::EPSILON, sums: DType::F64, totals: DType::F64 };
+        Reference::Product(factors.into(), None).check(View::new(&[found], 1, 1).unwrap(), tolerance).is_ok()
+    };
+    assert!(passes(&[1e300, 1e300], &[1e300, -1e300], 0.0));
+    assert!(passes(&[1e308, 1e308, -1e308], &[1.0; 3], 1e308));
+    // These are added up in several pieces, each of which overflows.
+    assert!(passes(&[1e300; 1 << 14], &[[1e300; 1 << 13], [-1e300; 1 << 13]].concat(), 0.0));
+    for b in [[1e300, 1e300], [f64::INFINITY, 0.0], [f64::NAN, 0.0]] {
+        assert!(!passes(&[1e300, 1e300], &b, 0.0), "{b:?}");
+    }
+}
+
+#[test]
 fn the_hazard_check_misses_no_wait_of_a_transpose() {
     let machine = h100(24 << 10);
     let steps = checked_steps(&transpose(&machine, [Place::Pinned; 2], (128, 128)), &machine);

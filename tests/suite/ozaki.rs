@@ -2,7 +2,7 @@
 
 use crate::cases::{Layout, engine, layout, length, seeded};
 use crate::fixtures::{Sandbox, noise, save};
-use ndarray::{Array2, s};
+use ndarray::{Array2, Axis, concatenate, s};
 use proptest::prelude::*;
 use simt::launch::Arch;
 use tiled::internals::Overrides;
@@ -105,6 +105,15 @@ fn only_the_tiles_with_a_nan_or_an_infinity_go_natively_and_zeros_stay_zeros() {
         // Several devices cut the rows into other tiles.
         assert!(routes == [1, 2] || (engine.devices().len() > 1 && routes[0] > 0 && routes[1] == 2), "{routes:?}");
         assert!((&c - &a.dot(&b)).slice(s![..130, ..]).iter().all(|error| error.abs() < 1e-4));
+    }
+}
+
+#[test]
+fn terms_that_overflow_and_cancel_give_zero_and_pass_verification() {
+    let (x, y) = (normal((20, 150), 1) * 1e200, normal((150, 30), 2) * 1e200);
+    let (a, b) = (concatenate![Axis(1), x, x], concatenate![Axis(0), y, -&y]);
+    for engine in engines(&[Arch::Sm90a], None) {
+        assert_eq!(product(&engine, &a, &b), (Array2::zeros((20, 30)), [1, 0]));
     }
 }
 

@@ -223,11 +223,11 @@ impl Dots {
         for (xs, ys) in columns[0].chunks(widths[0]).zip(columns[1].chunks(widths[1])) {
             for (x, sums) in xs.iter().zip(dots.sums.chunks_mut(widths[1])) {
                 for (y, [re, im]) in ys.iter().zip(sums) {
-                    re.add(x.re * y.re);
+                    re.add_product(x.re, y.re);
                     if is_complex {
-                        re.add(-x.im * y.im);
-                        im.add(x.re * y.im);
-                        im.add(x.im * y.re);
+                        re.add_product(-x.im, y.im);
+                        im.add_product(x.re, y.im);
+                        im.add_product(x.im, y.re);
                     }
                 }
             }
@@ -245,11 +245,7 @@ impl Dots {
             |side: usize| -> Vec<f64> { other.means[side].iter().zip(&all.means[side]).map(|(y, x)| y - x).collect() };
         let (distances, weight) = ([distance(0), distance(1)], all.rows * share);
         for (entry, (own, theirs)) in all.sums.iter_mut().zip(other.sums).enumerate() {
-            for (sum, part) in own.iter_mut().zip(theirs) {
-                let magnitude = sum.magnitude + part.magnitude;
-                sum.add(part.total());
-                sum.magnitude = magnitude;
-            }
+            own.iter_mut().zip(theirs).for_each(|(sum, part)| sum.merge(part));
             own[0].add(weight * distances[0][entry / width] * distances[1][entry % width]);
         }
         for (side, distances) in distances.iter().enumerate() {

@@ -23,13 +23,13 @@ pub fn check(a: Input, q: View, output: View, relative: f64, arithmetic: DType) 
         for row in input_values(&a, piece)?.chunks(cols) {
             let dot = |column: &Vec<f64>| {
                 let mut dot = Sum::default();
-                row.iter().zip(column).for_each(|(x, y)| dot.add(x * y));
+                row.iter().zip(column).for_each(|(x, y)| dot.add_product(*x, *y));
                 dot
             };
             let dots: Vec<Sum> = columns.iter().map(dot).collect();
             for ((sum, magnitude), (i, j)) in sums.iter_mut().zip(&entries) {
                 let dot = dots[sampled.partition_point(|col| col < j)];
-                sum.add(row[*i] * dot.total());
+                sum.add_product(row[*i], dot.total());
                 *magnitude += row[*i].abs() * dot.magnitude;
             }
         }
@@ -37,7 +37,7 @@ pub fn check(a: Input, q: View, output: View, relative: f64, arithmetic: DType) 
     };
     let merge = |mut all: Vec<(Sum, f64)>, other: Vec<(Sum, f64)>| {
         for ((sum, magnitude), part) in all.iter_mut().zip(other) {
-            sum.add(part.0.total());
+            sum.merge(part.0);
             *magnitude += part.1;
         }
         Ok(all)
