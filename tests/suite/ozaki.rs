@@ -1,6 +1,6 @@
 //! Products by residues, and their guard.
 
-use crate::cases::{Layout, engine, layout, length, seeded};
+use crate::cases::{Layout, engine, layout, length, on_one_device, seeded};
 use crate::fixtures::{Sandbox, noise, save};
 use ndarray::{Array2, Axis, concatenate, s};
 use proptest::prelude::*;
@@ -112,7 +112,9 @@ fn only_the_tiles_with_a_nan_or_an_infinity_go_natively_and_zeros_stay_zeros() {
 fn terms_that_overflow_and_cancel_give_zero_and_pass_verification() {
     let (x, y) = (normal((20, 150), 1) * 1e200, normal((150, 30), 2) * 1e200);
     let (a, b) = (concatenate![Axis(1), x, x], concatenate![Axis(0), y, -&y]);
-    for engine in engines(&[Arch::Sm90a], None) {
+    // Several devices would divide K, and each part's sum does overflow.
+    let engine = on_one_device().precision(Precision::Ozaki).verify(true).open().unwrap();
+    if engine.device().properties().arch >= Arch::Sm80 {
         assert_eq!(product(&engine, &a, &b), (Array2::zeros((20, 30)), [1, 0]));
     }
 }
