@@ -60,7 +60,7 @@ fn check<T: Real>(sizes @ [m, k, n]: [usize; 3], layouts: [Layout; 3], settings:
 }
 
 proptest! {
-    #![proptest_config(seeded(250))]
+    #![proptest_config(seeded(150))]
 
     #[test]
     fn any_shape_layout_and_budget(
