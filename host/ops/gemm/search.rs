@@ -87,7 +87,7 @@ fn or_native(problem: &Problem, blocking: Blocking) -> Blocking {
 /// The formats of one family take their panels in the same form.
 fn cheapest_of(problem: &Problem, families: &[&[Format]]) -> Option<Blocking> {
     let [heights, mut widths]: [Vec<usize>; 2] = problem.length.map(|whole| lengths(whole, FINENESS).collect());
-    let has_residues = families.concat().iter().any(|format| format.residues.is_some());
+    let has_residues = families.iter().copied().flatten().any(|format| format.residues.is_some());
     let ks: Vec<usize> = lengths(problem.k, if has_residues { FINENESS_OF_K_FOR_RESIDUES } else { FINENESS }).collect();
     // A triangle's blocks are square, so it has only two lengths to choose.
     let is_square = problem.region == Region::Triangle;

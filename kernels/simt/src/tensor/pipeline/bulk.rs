@@ -4,10 +4,7 @@
 //! finds the last warp to be done, so the one that refills the stage never has to wait.
 
 use super::{CONTROL_BYTES, Feed, Readers, SharedPipeline, Stage, THREADS};
-use crate::warp::{self, WARP_SIZE};
-use crate::{machine, tensor::LINE_BYTES, thread};
-
-const WARPS: usize = THREADS / WARP_SIZE;
+use crate::{machine, partition::WARPS, tensor::LINE_BYTES, thread, warp};
 
 impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> SharedPipeline<A, B, ROWS, STAGES> {
     #[inline(always)]

@@ -43,7 +43,7 @@ impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> Sha
         let (stage, next) = (self.stage(free), free.min(feed.steps - 1));
         for slice in 0..SLICES {
             work(self.stage(step), slice);
-            Self::copy_words(stage, feed, next, |word| word * SLICES / Self::WORDS_PER_THREAD == slice);
+            Self::copy_words(stage, feed, next, Self::in_share(slice, SLICES));
         }
         commit_copies();
     }
@@ -59,8 +59,7 @@ impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> Sha
         let Some(last_step) = feed.steps.checked_sub(1) else { return };
         // Past the last step, that one is copied again, so that the final call of `work` has a stage to read.
         let copy_share = |step: u32, share: usize, shares: usize| {
-            let is_wanted = |word| word * shares / Self::WORDS_PER_THREAD == share;
-            Self::copy_words(self.stage(step), feed, step.min(last_step), is_wanted);
+            Self::copy_words(self.stage(step), feed, step.min(last_step), Self::in_share(share, shares));
         };
         for step in 0..STAGES as u32 - 1 {
             copy_share(step, 0, 1);
@@ -90,6 +89,12 @@ impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> Sha
             Self::copy_words(self.stage(step), feed, step, |_| true);
         }
         commit_copies();
+    }
+
+    /// Picks one of so many nearly equal shares of a thread's words.
+    #[inline(always)]
+    fn in_share(share: usize, shares: usize) -> impl Fn(usize) -> bool {
+        move |word| word * shares / Self::WORDS_PER_THREAD == share
     }
 
     /// Starts to copy those of this thread's words of a step that are wanted, by their number.
