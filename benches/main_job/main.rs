@@ -5,8 +5,8 @@
 //! `python`, `sources`, `iterative`, `neighbours` and the two that need a folder of their own in `TILED_BENCH_DIR`.
 //! Without a GPU, only `emulator` runs.
 //!
-//! - In `kernels`, `complex`, `ozaki`, `field`, `devices` and `mma`, a longer name picks some of the jobs: `kernels:int8`,
-//!   `field:gram`, `field:gram:f16`. A job that fails is reported, and the rest still run.
+//! - In `first`, `kernels`, `complex`, `ozaki`, `field`, `devices` and `mma`, a longer name picks some of the jobs:
+//!   `kernels:int8`, `field:gram`, `field:gram:f16`. A job that fails is reported, and the rest still run.
 //! - `--ours` is for comparing two builds. It leaves out the slow peers and the ceilings, and prints one line a row:
 //!   the best of at least two calls, repeated for SECONDS (1 by default).
 //! - `TILED_BENCH_COMMAND` is the path of the command `tiled`, for an executable that has been moved since it was
@@ -23,6 +23,7 @@ mod devices;
 mod emulator;
 mod field;
 mod file;
+mod first;
 mod in_core;
 mod iterative;
 mod measure;
@@ -57,8 +58,9 @@ enum Section {
 }
 
 /// Each section, with its name and whether it runs unasked.
-const SECTIONS: [(&str, bool, Section); 22] = [
+const SECTIONS: [(&str, bool, Section); 23] = [
     ("small", true, Section::Whole(small::latency)),
+    ("first", true, Section::Jobs(first::against_later_calls)),
     ("kernels", true, Section::Jobs(in_core::against_cublas)),
     ("accuracy", true, Section::Whole(accuracy::against_cublas)),
     ("f32", true, Section::Whole(product::of::<f32>)),

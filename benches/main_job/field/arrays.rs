@@ -16,7 +16,7 @@ pub struct Arrays {
 }
 
 /// Pageable memory as NumPy allocates a large array: it asks for huge pages, and does without if it is refused.
-fn pageable(bytes: usize) -> Outcome<MmapMut> {
+pub fn pageable(bytes: usize) -> Outcome<MmapMut> {
     let pages = MmapMut::map_anon(bytes)?;
     #[cfg(target_os = "linux")]
     pages.advise(memmap2::Advice::HugePage).ok();

@@ -8,6 +8,8 @@ mod arrays;
 mod floor;
 mod job;
 
+pub use arrays::pageable;
+
 use crate::{Outcome, measure::Rates, selection::Selection};
 use arrays::Arrays;
 use floor::Link;
