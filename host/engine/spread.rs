@@ -117,7 +117,8 @@ impl Engine {
         let to_prefault = if pass.writes_a_mapping { Vec::new() } else { operands.outputs() };
         let ring = kept.ring.as_ref().map(|ring| ring.start());
         // SAFETY: the ring has the size that the spread asks for, and is this call's while `kept` is locked.
-        let mut report = prefault::during(&to_prefault, || unsafe { self.run_jobs(&spread, ring, &tell) })?;
+        let mut report =
+            prefault::during(&self.threads, &to_prefault, || unsafe { self.run_jobs(&spread, ring, &tell) })?;
         for (storage, before) in operands.only_read().zip(versions) {
             if storage.version()? != before {
                 return Err(Error::changed(storage.name().unwrap_or("an input".as_ref())));

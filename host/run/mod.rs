@@ -8,10 +8,11 @@ mod addresses;
 pub mod mapping;
 pub mod prefault;
 mod staging;
+mod threads;
 mod timeline;
 
 pub use addresses::Addresses;
-pub use staging::StagingThreads;
+pub use threads::StagingThreads;
 pub use timeline::{Span, Timeline};
 
 use crate::Result;
@@ -52,7 +53,7 @@ pub unsafe fn run(
     timeline: &mut Timeline,
 ) -> Result<()> {
     let streams = device.streams()?;
-    threads.scope(addresses, |staging| {
+    staging::scope(threads, addresses, |staging| {
         let mut runner =
             Runner { streams, staging, addresses, timeline, lanes: PerLane::default(), news: Instant::now() };
         let (mut waits, mut planned) = (Waits::default(), 0usize);

@@ -3,30 +3,30 @@
 //!
 //! An output file gets no such help: reserving or populating it beside the writes makes them slower.
 
+use super::StagingThreads;
 use crate::matrix::{Rect, Storage, View};
 use rustix::mm::{Advice, madvise};
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::{iter::repeat_n, num::NonZero, ops::Range};
 
-/// A smaller output is written sooner than threads are started.
+/// A smaller output is written sooner than other threads could help.
 const SMALLEST_BYTES: usize = 8 << 20;
 
 /// What a thread asks for at once: a huge page.
 const PIECE_BYTES: usize = 2 << 20;
 
-/// Fewer threads than cores fall behind the downloads.
-const MOST_THREADS: usize = 16;
+/// One in so many of the threads does this. More would be missed by the uploads, which every download waits for.
+const THREADS_PER_HELPER: usize = 4;
 
-/// Runs `job`, while threads fault in those of its outputs that nothing has touched yet.
-pub fn during<R>(outputs: &[View], job: impl FnOnce() -> R) -> R {
-    let has_ended = &AtomicBool::new(false);
+/// Runs `job`, while some of the threads fault in those of its outputs that nothing has touched yet.
+pub fn during<R>(threads: &StagingThreads, outputs: &[View], job: impl FnOnce() -> R) -> R {
     let fresh: Vec<_> =
         outputs.iter().filter_map(fresh_pages).map(|pages| (AtomicUsize::new(pages.start), pages.end)).collect();
-    let threads = || std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS);
-    std::thread::scope(|scope| {
-        for (next, end) in fresh.iter().flat_map(|pages| repeat_n(pages, threads())) {
-            // It is only a hint, so a thread that cannot be had is no error.
-            std::thread::Builder::new().spawn_scoped(scope, move || populate(next, *end, has_ended)).ok();
+    let helpers = if fresh.is_empty() { 0 } else { threads.count().div_ceil(THREADS_PER_HELPER) };
+    let has_ended = AtomicBool::new(false);
+    threads.scope(|scope| {
+        for _ in 0..helpers {
+            scope.spawn(|| fresh.iter().for_each(|(next, end)| populate(next, *end, &has_ended)));
         }
         let outcome = job();
         has_ended.store(true, Relaxed);

@@ -1,19 +1,15 @@
-//! The host threads that copy files and pageable memory to and from the pinned ring.
+//! Has the host's threads copy files and pageable memory to and from the pinned ring.
 
-use super::{Addresses, mapping};
+use super::{Addresses, StagingThreads, mapping, threads::Scope};
 use crate::matrix::{Stores, View, claim};
 use crate::plan::{Lane, PerLane, Step};
 use crate::{Error, ErrorKind, Result};
-use rayon::{ScopeFifo, ThreadPool, ThreadPoolBuilder};
 use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
-use std::{num::NonZero, ops::Range, slice};
-
-/// One thread copies 3 to 9 GB/s, so this many keep up with any link.
-const MOST_THREADS: usize = 16;
+use std::{ops::Range, slice};
 
 /// A step is cut into pieces of this size, so that several threads share it. A piece fits in one core's own cache.
 const PIECE_BYTES: usize = 512 << 10;
@@ -21,43 +17,16 @@ const PIECE_BYTES: usize = 512 << 10;
 /// Waking a thread takes longer than copying this much memory.
 const MOST_BYTES_IN_PLACE: usize = 128 << 10;
 
-/// Writes to one file share locks in the system, so more threads than this only get in each other's way.
-const FILE_WRITERS: usize = 2;
-
-/// Writing a file has a pool of its own, so that a slow disk cannot take all the threads.
-pub struct StagingThreads {
-    copiers: ThreadPool,
-    file_writers: ThreadPool,
-}
-
-impl StagingThreads {
-    pub fn new() -> Result<Self> {
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS);
-        let pool = |name: &'static str, threads| {
-            let builder =
-                ThreadPoolBuilder::new().num_threads(threads).thread_name(move |i| format!("tiled {name} {i}"));
-            builder.build().map_err(|cause| Error::new(ErrorKind::Io, format!("cannot start threads: {cause}")))
-        };
-        // One core is left to the thread that deals out the steps.
-        Ok(Self { copiers: pool("copy", (cores - 1).max(2))?, file_writers: pool("write", FILE_WRITERS)? })
-    }
-
-    /// When this returns, every piece has ended or been given up.
-    pub fn scope<R>(&self, addresses: &Addresses, work: impl FnOnce(Staging) -> R) -> R {
-        let (abandoned, (sender, ended), origin) = (&AtomicBool::new(false), mpsc::channel(), Instant::now());
-        let writers = if addresses.writes_a_file { &self.file_writers } else { &self.copiers };
-        self.copiers.in_place_scope_fifo(|readers| {
-            writers.in_place_scope_fifo(|writers| {
-                let lanes = PerLane::default();
-                work(Staging { readers, writers, addresses, abandoned, origin, sender, ended, lanes })
-            })
-        })
-    }
+/// When this returns, every piece has ended or been given up.
+pub fn scope<R>(threads: &StagingThreads, addresses: &Addresses, work: impl FnOnce(Staging) -> R) -> R {
+    let (abandoned, (sender, ended), origin) = (&AtomicBool::new(false), mpsc::channel(), Instant::now());
+    threads.scope(|threads| {
+        work(Staging { threads, addresses, abandoned, origin, sender, ended, lanes: PerLane::default() })
+    })
 }
 
 pub struct Staging<'a, 'scope> {
-    readers: &'a ScopeFifo<'scope>,
-    writers: &'a ScopeFifo<'scope>,
+    threads: &'a Scope<'scope>,
     addresses: &'scope Addresses<'scope>,
     abandoned: &'scope AtomicBool,
     origin: Instant,
@@ -118,7 +87,6 @@ impl<'scope> Staging<'_, 'scope> {
     fn spawn(&self, lane: Lane, is_quick: bool, copy: impl FnOnce() -> Result<()> + Send + 'scope) {
         let step = self.lanes[lane].retired + self.lanes[lane].steps.len();
         let (sender, abandoned, origin) = (self.sender.clone(), self.abandoned, self.origin);
-        let threads = if lane == Lane::Read { self.readers } else { self.writers };
         let work = move || {
             if !abandoned.load(Relaxed) {
                 let start = origin.elapsed().as_secs_f64();
@@ -128,7 +96,11 @@ impl<'scope> Staging<'_, 'scope> {
                 sender.send(PieceEnded { lane, step, seconds: start..origin.elapsed().as_secs_f64(), outcome }).ok();
             }
         };
-        if is_quick { work() } else { threads.spawn_fifo(|_| work()) }
+        match lane {
+            _ if is_quick => work(),
+            Lane::Write if self.addresses.writes_a_file => self.threads.spawn_file_write(work),
+            _ => self.threads.spawn(work),
+        }
     }
 
     /// Takes note of the pieces that have ended, after waiting up to `patience` for the first.
