@@ -27,6 +27,9 @@ pub enum CacheHint {
     ReadOnly,
     /// `__ldcs`, a *streaming* load: the data is not wanted again soon, so its lines are the first to be evicted.
     EvictFirst,
+    /// `ld.global.L2::128B`: on a miss, the L2 cache fetches the whole line of 128 bytes, and not only the sectors asked
+    /// for. Only the PTX for Hopper is new enough for it; elsewhere this is a plain load.
+    PrefetchLine,
 }
 
 impl<T: Element, const WRITABLE: bool> GlobalView<T, WRITABLE> {

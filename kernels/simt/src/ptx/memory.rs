@@ -79,6 +79,7 @@ global_loads! {
     load_global_if = "ld.global.";
     load_read_only_if = "ld.global.nc.";
     load_streaming_if = "ld.global.cs.";
+    load_prefetching_if = "ld.global.L2::128B.";
 }
 
 /// As [`load_global_if`].
@@ -93,6 +94,8 @@ pub(crate) unsafe fn load_hinted_if<T: Element, const N: usize>(
         match hint {
             CacheHint::ReadOnly => load_read_only_if(wanted, address),
             CacheHint::EvictFirst => load_streaming_if(wanted, address),
+            CacheHint::PrefetchLine if cfg!(target_feature = "sm_90") => load_prefetching_if(wanted, address),
+            CacheHint::PrefetchLine => load_global_if(wanted, address),
         }
     }
 }

@@ -14,7 +14,7 @@
 //! The thread block loads up to a sector's worth more of the input for that, which its neighbour loads too.
 
 use simt::partition::{THREADS, WARPS, thread_elements};
-use simt::{Element, Global, GlobalMut, Shared, kernel, thread, warp::WARP_SIZE};
+use simt::{CacheHint, Element, Global, GlobalMut, Shared, kernel, thread, warp::WARP_SIZE};
 
 const ROWS: usize = 64;
 const SECTOR_BYTES: u64 = 32;
@@ -41,9 +41,16 @@ pub fn transpose_whole_sectors<T: Element, const COLS: usize, const LOADED: usiz
     let is_aligned = shift(0) == 0 && shift(1) == 0;
     let source = input.window((left, top), (if is_aligned { COLS } else { LOADED }, ROWS));
 
+    // The tile's edges cut through the input's cache lines too: with 4-byte elements, through two lines of every three.
+    // Fetching such a line whole saves a second trip to DRAM, when the thread block beyond the edge wants the rest.
+    let load = |(row, col)| match size_of::<T>() {
+        4 => source.get_with_hint::<1>(row, col, CacheHint::PrefetchLine)[0],
+        _ => source.get_or_zero(row, col),
+    };
+
     // All loads are issued before the first store, so that their latencies overlap.
     let mut values = [T::ZERO; EACH];
-    thread_elements((LOADED, ROWS)).enumerate().for_each(|(i, (row, col))| values[i] = source.get_or_zero(row, col));
+    thread_elements((LOADED, ROWS)).enumerate().for_each(|(i, place)| values[i] = load(place));
     thread_elements((LOADED, ROWS)).enumerate().for_each(|(i, (row, col))| tile.set(row, col, values[i]));
     thread::sync_threads(); // Each thread reads elements that others wrote.
 
