@@ -13,11 +13,8 @@ const LONG_JOB_BYTES: usize = 1 << 30;
 /// So that some slots fill while others drain.
 const FEWEST_SLOTS: usize = 4;
 
-/// More slots buy no more overlap, and take longer to pin.
+/// More slots buy no more overlap, take longer to pin, and no longer fit in the CPU's last cache.
 const MOST_SLOTS: usize = 8;
-
-/// A larger ring, each way, no longer stays in the CPU's last cache.
-const MOST_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Ring {
@@ -52,8 +49,7 @@ impl Ring {
             let slot = bytes.next_multiple_of(SLOT_ALIGNMENT).min(largest).max(SLOT_ALIGNMENT);
             // A zero-copy kernel holds a slot for each of its inputs at once.
             let wanted = (2 * bytes.div_ceil(slot)).max(staged(outward).filter(|it| it.bytes() > 0).count());
-            let useful = (MOST_BYTES / slot).min(MOST_SLOTS).max(operands.len());
-            layout.slots(wanted.min(share / slot).min(useful), slot)
+            layout.slots(wanted.min(share / slot).min(MOST_SLOTS.max(operands.len())), slot)
         });
         Ok(Self { inward, outward, bytes: layout.bytes })
     }
@@ -65,8 +61,8 @@ impl Ring {
     }
 }
 
-/// Larger slots are fewer. Traffic that is heavy in both directions gains nothing by them, and with a file, each slot may
-/// be the work of one thread.
+/// Traffic that is heavy in both directions is slower through a large ring. Files keep the small one too, because reading
+/// them counts on its staying in the CPU's cache.
 fn best_slot([inward, outward]: [usize; 2], has_a_file: bool) -> usize {
     let is_mostly_one_way = inward.max(outward) / 2 >= inward.min(outward);
     let is_long = inward.saturating_add(outward) >= LONG_JOB_BYTES;
