@@ -152,3 +152,10 @@ pub(crate) fn fma_f64(a: f64, b: f64, c: f64) -> f64 {
 pub(crate) fn sqrt(value: f64) -> f64 {
     value.sqrt()
 }
+
+#[inline(always)]
+pub(crate) fn dp4a(a: u32, b: u32, sum: u32) -> u32 {
+    std::iter::zip(a.to_le_bytes(), b.to_le_bytes())
+        .map(|(a, b)| u32::from(a) * u32::from(b))
+        .fold(sum, u32::wrapping_add)
+}

@@ -17,5 +17,6 @@ macro_rules! register_instructions {
 register_instructions! {
     fma_f32(a, b, c) -> f32, reg32 = "fma.rn.f32 {}, {}, {}, {};";
     fma_f64(a, b, c) -> f64, reg64 = "fma.rn.f64 {}, {}, {}, {};";
+    dp4a(a, b, c) -> u32, reg32 = "dp4a.u32.u32 {}, {}, {}, {};";
     sqrt(a) -> f64, reg64 = "sqrt.rn.f64 {}, {};";
 }

@@ -1,40 +1,39 @@
 //! Rounds a scaled panel to integers, and [packs](crate::gemm::pack) their residues as planes of bytes.
 
-use super::moduli::{LIMB_BITS, MODULI, Scheme};
+use super::moduli::{MODULI, Scheme};
 use super::{guard, scale::row, times_power_of_two};
-use crate::gemm::STEP_ROWS;
 use crate::gemm::pack::{POSITIONS, Place};
 use simt::partition::THREADS;
 use simt::tensor::LINE_CELLS;
-use simt::{Global, GlobalMut, kernel};
+use simt::{Global, GlobalMut, kernel, misc};
 
 /// The bytes in a 16-byte word.
 const PER_WORD: usize = 16;
 
-/// Every integer's magnitude is below this. Adding it makes them all positive, and three limbs long.
-const OFFSET: u64 = 1 << (3 * LIMB_BITS - 1);
-
 /// Fills a packed panel of [magnitudes](guard), and one of residues for each modulus, stacked in `planes`. K runs down the
 /// rows of `panel`.
-#[kernel(block = THREADS, tile = (STEP_ROWS, POSITIONS * LINE_CELLS), types = [f32, f64])]
+///
+/// A thread makes one word of each, and not a whole step's. That leaves registers for three thread blocks on a
+/// multiprocessor, so that some compute while others wait for memory.
+#[kernel(block = THREADS, tile = (1, POSITIONS * LINE_CELLS), resident_blocks = 3, types = [f32, f64])]
 pub fn ozaki_pack<T: Scheme>(
     panel: Global<T>,
     scales: Global<i32>,
     magnitudes: GlobalMut<u64>,
     planes: GlobalMut<u64>,
 ) {
-    let own = Place::of_thread(magnitudes, STEP_ROWS, false);
+    let own = Place::of_thread(magnitudes, 1, false);
+    let line = own.step;
     let exponent = scales.get_or_zero(row::EXPONENT, own.position);
     let to_magnitude = f32::from_bits(scales.get_or_zero(row::TO_MAGNITUDE, own.position) as u32);
 
-    for line in own.step * STEP_ROWS..(own.step + 1) * STEP_ROWS {
-        let scaled = own.load::<T, PER_WORD>(panel, line).map(|number| times_power_of_two(number.into(), exponent));
-        own.store(magnitudes, line, scaled.map(|number| guard::magnitude(number, to_magnitude)));
+    let scaled = own.load::<T, PER_WORD>(panel, line).map(|number| times_power_of_two(number.into(), exponent));
+    own.store(magnitudes, line, scaled.map(|number| guard::magnitude(number, to_magnitude)));
 
-        let limbs = scaled.map(|number| limbs((nearest_integer(number) as u64).wrapping_add(OFFSET)));
-        for i in 0..T::COUNT {
-            own.store(planes, i * magnitudes.rows() + line, limbs.map(|limbs| residue(limbs, MODULI[i]).into()));
-        }
+    let integers = scaled.map(nearest_integer);
+    for i in 0..T::COUNT {
+        let residues = integers.map(|integer| residue::<T>(integer, MODULI[i]).into());
+        own.store(planes, i * magnitudes.rows() + line, residues);
     }
 }
 
@@ -45,16 +44,39 @@ fn nearest_integer(number: f64) -> i64 {
     (if number.abs() < large.abs() { number + large - large } else { number }) as i64
 }
 
+/// The residue of an integer that fits in as many bytes as a `T` has. The modulus is a constant, so all that is left at
+/// run time is a `dp4a` for every four bytes, and two multiplications.
 #[inline(always)]
-fn limbs(integer: u64) -> [u32; 3] {
-    [0, 1, 2].map(|limb| (integer >> (limb * LIMB_BITS)) as u32 % (1 << LIMB_BITS))
+fn residue<T>(integer: i64, modulus: u32) -> u8 {
+    let power_of_two = |exponent: usize| ((1u64 << exponent) % u64::from(modulus)) as u32;
+    // Flipping the sign bit adds its weight, after which no integer is negative. The sum starts by taking that away.
+    let sign_bit = 8 * size_of::<T>() - 1;
+    let (unsigned, mut sum) = (integer as u64 ^ (1 << sign_bit), modulus - power_of_two(sign_bit));
+
+    // Each byte counts with the residue of its place value.
+    for first_bit in (0..sign_bit).step_by(32) {
+        let place_values = [0, 8, 16, 24].map(|bit| power_of_two(first_bit + bit) as u8);
+        sum = misc::dp4a((unsigned >> first_bit) as u32, u32::from_le_bytes(place_values), sum);
+    }
+    // For a sum below 2²⁴, this reciprocal gives the exact quotient.
+    let quotient = ((u64::from(sum) * u64::from(u32::MAX / modulus + 1)) >> 32) as u32;
+    (sum - quotient * modulus) as u8
 }
 
-/// The residue of the integer in `limbs`, less [`OFFSET`]. The modulus is a constant, so each `%` compiles to
-/// multiplications.
-#[inline(always)]
-fn residue(limbs: [u32; 3], modulus: u32) -> u32 {
-    let reduced = |number: u64| (number % u64::from(modulus)) as u32;
-    let sum = limbs[0] + limbs[1] * reduced(1 << LIMB_BITS) + limbs[2] * reduced(1 << (2 * LIMB_BITS));
-    (sum + modulus - reduced(OFFSET)) % modulus
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_integer_that_the_scaling_allows_has_its_residues() {
+        fn check<T: Scheme>() {
+            let largest = T::LARGEST_NORM as i64;
+            for integer in (-1000..=1000).flat_map(|step| [step, largest / 1000 * step + step * step]) {
+                let expected = MODULI.map(|modulus| integer.rem_euclid(modulus.into()) as u8);
+                assert_eq!(MODULI.map(|modulus| residue::<T>(integer, modulus)), expected);
+            }
+        }
+        check::<f32>();
+        check::<f64>();
+    }
 }

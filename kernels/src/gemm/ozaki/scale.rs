@@ -2,6 +2,7 @@
 
 use super::guard::MAGNITUDE_OF_RMS;
 use super::{moduli::Scheme, times_power_of_two};
+use core::{array::from_fn, ops::Add};
 use simt::{Global, GlobalMut, Shared, kernel, misc, thread, warp::WARP_SIZE};
 
 /// The threads that share one column of the panel.
@@ -24,23 +25,19 @@ pub mod row {
 #[kernel(block = (WARP_SIZE, SHARERS), tile = (row::COUNT, WARP_SIZE), barriers = 6, types = [f32, f64])]
 pub fn ozaki_scale<T: Scheme>(panel: Global<T>, scales: GlobalMut<i32>, partials: Shared<f64, SHARERS, WARP_SIZE>) {
     let (col, k) = (thread::block_idx_x() as usize * WARP_SIZE + thread::thread_idx_x() as usize, panel.rows() as f64);
-    let column = Column { panel, col, partials };
-
-    // Squares are taken at the scale of the largest number, where they can neither overflow nor all vanish.
-    let largest = exponent_of(column.fold(f64::abs, f64::max));
-    let norm = misc::sqrt(column.fold(|x| square(times_power_of_two(x, -largest)), add));
-    let to_rms_of_1 = misc::sqrt(k) / norm;
-    let evenness = column.fold(|x| (times_power_of_two(x, -largest).abs() * to_rms_of_1).min(1.0), add) / k;
+    let Norms { exponent: largest, sum, squares } = Norms::of_own_rows(panel, col).of_all_sharers(partials);
+    let norm = misc::sqrt(squares);
 
     let growth = exponent_of(T::LARGEST_NORM / norm);
     let (exponent, to_magnitude, is_uneven) = match norm {
         0.0 => (0, 0.0, false),
         _ if !norm.is_finite() => (0, -1.0, true),
-        // For x and y from 0 to 1, xy ≥ x + y - 1. So two columns overlap by at least the sum of their evenness, less 1.
+        // A column's magnitudes make an angle θ with a column of ones, where cos θ = sum / (√K · norm). Two columns within
+        // θ of that one are within 2θ of each other, and so overlap by at least cos 2θ = 2cos²θ - 1.
         _ => (
             growth - largest,
-            times_power_of_two(MAGNITUDE_OF_RMS * to_rms_of_1, -growth),
-            2.0 * evenness - 1.0 < T::LEAST_OVERLAP,
+            times_power_of_two(MAGNITUDE_OF_RMS * misc::sqrt(k) / norm, -growth),
+            2.0 * (sum * sum) / (k * squares) - 1.0 < T::LEAST_OVERLAP,
         ),
     };
     if thread::thread_idx_y() == 0 {
@@ -50,48 +47,64 @@ pub fn ozaki_scale<T: Scheme>(panel: Global<T>, scales: GlobalMut<i32>, partials
     }
 }
 
-/// A column of the panel, which the threads with one `thread_idx_x` share.
+/// The sum of some numbers' magnitudes, and that of their squares. The numbers are first divided by the power of two of
+/// the largest, so that the squares can neither overflow nor all vanish.
 #[derive(Clone, Copy)]
-struct Column<T> {
-    panel: Global<T>,
-    col: usize,
-    partials: Shared<f64, SHARERS, WARP_SIZE>,
+struct Norms {
+    exponent: i32,
+    sum: f64,
+    squares: f64,
 }
 
-impl<T: Scheme> Column<T> {
-    /// Joins a term of each number, in a fixed order, and tells every sharer. The term of 0 must be 0.
+impl Norms {
+    /// Of the numbers that this thread has of a column. It reads them once, and rescales its sums as it meets larger ones.
     #[inline(always)]
-    fn fold(self, term: impl Fn(f64) -> f64, join: impl Fn(f64, f64) -> f64) -> f64 {
+    fn of_own_rows<T: Scheme>(panel: Global<T>, col: usize) -> Self {
         const IN_FLIGHT: usize = 8;
-        let (lane, sharer) = (thread::thread_idx_x() as usize, thread::thread_idx_y() as usize);
-        let mut own = 0.0;
-        for first in (sharer..self.panel.rows()).step_by(IN_FLIGHT * SHARERS) {
-            let numbers: [T; IN_FLIGHT] =
-                core::array::from_fn(|i| self.panel.get_or_zero(first + i * SHARERS, self.col));
+        let mut own = Self { exponent: exponent_of(0.0), sum: 0.0, squares: 0.0 };
+        for first in (thread::thread_idx_y() as usize..panel.rows()).step_by(IN_FLIGHT * SHARERS) {
+            let numbers: [f64; IN_FLIGHT] = from_fn(|i| panel.get_or_zero(first + i * SHARERS, col).into());
+            own = own.rescaled((0..IN_FLIGHT).fold(own.exponent, |largest, i| largest.max(exponent_of(numbers[i]))));
             for i in 0..IN_FLIGHT {
-                own = join(own, term(numbers[i].into()));
+                let magnitude = times_power_of_two(numbers[i], -own.exponent).abs();
+                own.sum += magnitude;
+                own.squares += magnitude * magnitude;
             }
         }
-        self.partials.set(sharer, lane, own);
-        thread::sync_threads(); // Each thread reads what all of its column's wrote.
-        let all = (0..SHARERS).fold(0.0, |all, sharer| join(all, self.partials.get(sharer, lane)));
-        thread::sync_threads(); // The next fold overwrites what others are still reading.
-        all
+        own
+    }
+
+    /// Of the whole column.
+    #[inline(always)]
+    fn of_all_sharers(self, partials: Shared<f64, SHARERS, WARP_SIZE>) -> Self {
+        let own = self.rescaled(all_reduce(partials, self.exponent.into(), f64::max) as i32);
+        Self {
+            sum: all_reduce(partials, own.sum, f64::add),
+            squares: all_reduce(partials, own.squares, f64::add),
+            ..own
+        }
+    }
+
+    #[inline(always)]
+    fn rescaled(self, exponent: i32) -> Self {
+        let shrunk = |number: f64| times_power_of_two(number, self.exponent - exponent);
+        Self { exponent, sum: shrunk(self.sum), squares: shrunk(shrunk(self.squares)) }
     }
 }
 
-/// The floor of a positive number's logarithm to base 2; for a subnormal number, -1023.
+/// Joins a number from each of the threads with one `thread_idx_x`, in a fixed order, and tells them all.
+#[inline(always)]
+fn all_reduce(partials: Shared<f64, SHARERS, WARP_SIZE>, own: f64, join: impl Fn(f64, f64) -> f64) -> f64 {
+    let lane = thread::thread_idx_x() as usize;
+    partials.set(thread::thread_idx_y() as usize, lane, own);
+    thread::sync_threads(); // Each thread reads what all of its column's wrote.
+    let all = (1..SHARERS).fold(partials.get(0, lane), |all, sharer| join(all, partials.get(sharer, lane)));
+    thread::sync_threads(); // The next call overwrites what others are still reading.
+    all
+}
+
+/// The floor of the logarithm to base 2 of a number's magnitude; for zero or a subnormal number, -1023.
 #[inline(always)]
 fn exponent_of(number: f64) -> i32 {
     (number.to_bits() >> 52 & 0x7ff) as i32 - 1023
-}
-
-#[inline(always)]
-fn square(x: f64) -> f64 {
-    x * x
-}
-
-#[inline(always)]
-fn add(x: f64, y: f64) -> f64 {
-    x + y
 }
