@@ -5,6 +5,7 @@ use crate::matrix::{CachedPart, Marker, Rect, Storage};
 use crate::plan::{Argument, Cached, InCache, Operand, Place, Reachable, Tile};
 use crate::{DType, View};
 use kernels::elementwise::{Format, Kind};
+use simt::shared::WORD_BYTES;
 
 pub struct Operands<'a> {
     /// As they are stored.
@@ -99,8 +100,22 @@ impl<'a> Operands<'a> {
         };
         let (pitch, element_size) = (stored.strides.0.unsigned_abs(), view.dtype().size());
         let cached = self.cached(stored);
+        let is_aligned = match (place, stored.storage) {
+            (Place::Resident, Storage::Resident(_, start)) => {
+                (start | (pitch * element_size)).is_multiple_of(WORD_BYTES)
+            }
+            _ => false,
+        };
         let place = if cached.is_some_and(|cached| cached.streamed == 0.0) { Place::Resident } else { place };
-        self.described.push(Operand { place, shape: stored.shape(), pitch, element_size, is_output, cached });
+        self.described.push(Operand {
+            place,
+            shape: stored.shape(),
+            pitch,
+            element_size,
+            is_output,
+            is_aligned,
+            cached,
+        });
         self.views.push(stored);
         Port {
             operand: self.views.len() - 1,

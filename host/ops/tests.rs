@@ -36,7 +36,15 @@ impl Described {
     /// `shape` is as the operation sees it.
     fn port(&mut self, place: Place, shape: (usize, usize), transposed: bool, is_output: bool) -> Port {
         let stored = if transposed { (shape.1, shape.0) } else { shape };
-        self.0.push(Operand { place, shape: stored, pitch: stored.1, element_size: 4, is_output, cached: None });
+        self.0.push(Operand {
+            place,
+            shape: stored,
+            pitch: stored.1,
+            element_size: 4,
+            is_output,
+            is_aligned: false,
+            cached: None,
+        });
         Port { operand: self.0.len() - 1, dtype: DType::F32, shape, transposed, halo: 0, missing: None }
     }
 

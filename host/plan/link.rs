@@ -119,7 +119,8 @@ impl<'a> Link<'a> {
         }
     }
 
-    fn resident(&self, operand: usize, part: Rect) -> Option<Tile<Reachable>> {
+    /// Where a part of an operand lies, if it is on the device.
+    pub fn resident(&self, operand: usize, part: Rect) -> Option<Tile<Reachable>> {
         if let Some(cached) = self.operands[operand].cached {
             return cached.whole(part);
         }

@@ -21,6 +21,8 @@ pub struct Operand {
     /// The bytes of an element.
     pub element_size: usize,
     pub is_output: bool,
+    /// Whether it is known to lie on the device with each row starting on a 16-byte word.
+    pub is_aligned: bool,
     /// If a cache holds any of its rows. If it holds them all, the place is [`Place::Resident`].
     pub cached: Option<Cached>,
 }

@@ -1,4 +1,6 @@
-use crate::cases::{Layout, Settings, engine, engine_with_tile_memory, layout, length, seeded, settings};
+use crate::cases::{
+    Layout, Settings, engine, engine_with_tile_memory, layout, length, on_one_device, seeded, settings,
+};
 use crate::fixtures::{noise, say_skipped};
 use approx::abs_diff_eq;
 use bytemuck::Pod;
@@ -123,6 +125,27 @@ fn every_kernel_is_exact_on_small_integers() {
         );
         check_exactly::<f64>(&engine, [5, 37, 19], "gemm_shared_tiles_f64");
         check_exactly::<f32>(&engine, [5, 3001, 19], "reduce_split_k_f32");
+    }
+}
+
+#[test]
+fn matrices_on_the_card_are_used_where_they_lie_if_their_rows_are_aligned() {
+    let (engine, sizes @ [m, k, n]) = (on_one_device().trace(true).open().unwrap(), [70, 50, 90]);
+    let cells = factors::<f32>(sizes);
+    let [a, b] = [View::new(&cells[0], m, k).unwrap().t(), View::new(&cells[1], k, n).unwrap()];
+    for (left, copies) in [(4, 0), (1, 2)] {
+        // Each lies in a wider matrix of NaN, with K down its rows.
+        let [mut at, mut wide_b, mut c] =
+            [k, k, m].map(|rows| engine.resident(View::new(&vec![f32::NAN; rows * 100], rows, 100).unwrap()).unwrap());
+        engine.copy(a, at.view_mut().slice(.., left..left + m)).unwrap();
+        engine.copy(b, wide_b.view_mut().slice(.., left..left + n)).unwrap();
+        let (a, b) = (at.view().slice(.., left..left + m).t(), wide_b.view().slice(.., left..left + n));
+        let report = engine.matmul(a, b, c.view_mut().slice(.., 1..1 + n)).unwrap();
+
+        let names: Vec<_> = report.timeline.iter().map(|span| span.name).collect();
+        assert_eq!(names.iter().filter(|name| name.starts_with("copy")).count(), copies, "{names:?}");
+        assert_is_product(&c.view().slice(.., 1..1 + n).to_vec().unwrap(), &cells, sizes);
+        assert_eq!(c.view().to_vec::<f32>().unwrap().iter().filter(|cell| cell.is_nan()).count(), m * (100 - n));
     }
 }
 

@@ -53,7 +53,10 @@ pub fn estimate(problem: &Problem, blocking: &Blocking) -> Estimate {
     let Blocking { edge, k, .. } = *blocking;
     let (counts, panels, is_triangle) =
         (blocking.counts(problem), blocking.panels(problem) as f64, problem.region == Region::Triangle);
-    let download = problem.result().seconds_to_move(problem.output.largest(edge.into()).shape(), true);
+    let download = match epilogues::are_in_place(problem, blocking) {
+        true => 0.0,
+        false => problem.result().seconds_to_move(problem.output.largest(edge.into()).shape(), true),
+    };
     let finishing = in_memory(problem, epilogues::bytes_touched_at_end(problem, blocking));
     let packing = [0, 1].map(|side| in_memory(problem, panels::bytes_touched(problem, blocking, side) as f64));
     let upload = [0, 1].map(|side| {

@@ -5,9 +5,10 @@
 //! ```
 //!
 //! The *prologue* widens, shifts, scales, centres, or makes real numbers of complex ones. It is left out where the
-//! packing kernel can read the panel as it landed, and the packing kernel where the format takes plain panels.
+//! packing kernel can read the panel as it landed, and the packing kernel where the format takes plain panels. A factor
+//! that lies on the device as such panels would is multiplied where it is.
 
-use super::blocking::Blocking;
+use super::blocking::{Blocking, nth_part};
 use super::formats::{Packing, complex};
 use super::{centering, memory::Memory, problem::Problem};
 use crate::matrix::Rect;
@@ -24,6 +25,13 @@ use std::ops::Range;
 pub struct Landed {
     pub cells: Typed,
     pub vectors: [Option<Typed>; 4],
+}
+
+/// Whether this side's panels are parts of its operand, and need neither a slot nor a copy.
+pub fn are_in_place(problem: &Problem, blocking: &Blocking, side: usize) -> bool {
+    let Packing::Plain(dtype) = blocking.format.packing[side] else { return false };
+    let is_plain = problem.untouched_dtype(side) == Some(dtype) && !problem.factors[side].cells.transposed;
+    is_plain && problem.operand(side).is_aligned
 }
 
 /// A whole slot for one side's packed panels, at offset 0.
@@ -60,7 +68,7 @@ fn at_start(shape: (usize, usize), dtype: DType) -> Typed {
 /// The type of the plain panel that this side's prologue makes, if it has one.
 pub fn plain_dtype(problem: &Problem, blocking: &Blocking, side: usize) -> Option<DType> {
     match blocking.format.packing[side] {
-        Packing::Plain(dtype) => Some(dtype),
+        Packing::Plain(dtype) => (!are_in_place(problem, blocking, side)).then_some(dtype),
         _ => scratch(problem, blocking, side).map(|panel| panel.dtype),
     }
 }
@@ -85,7 +93,7 @@ fn prologue_kernel(problem: &Problem, side: usize, plain: DType) -> &'static Ker
 
 /// What kernels read and write of device memory to get one of this side's panels ready.
 pub fn bytes_touched(problem: &Problem, blocking: &Blocking, side: usize) -> usize {
-    if blocking.format.packing[side].is_as_landed() {
+    if blocking.format.packing[side].is_as_landed() || are_in_place(problem, blocking, side) {
         return 0;
     }
     let landed = problem.factors[side].cells.bytes_for((blocking.k, blocking.edge[side]));
@@ -119,8 +127,9 @@ impl<'a> Panels<'a> {
     /// These rows of the panel, for A and for B: uploaded and packed now, unless an earlier block has left them.
     pub fn ready(&mut self, link: &mut Link, memory: &mut Memory, rows: Range<usize>) -> Result<[Typed; 2]> {
         let Self { problem, blocking, index, .. } = *self;
-        let mut ready = [0, 1].map(|side| self.slot(memory, side, rows.clone()));
-        for side in (0..2).filter(|&side| blocking.fetches(problem, side, index) && !rows.is_empty()) {
+        let mut ready = [0, 1].map(|side| self.slot(link, memory, side, rows.clone()));
+        let is_fetched = |side: usize| blocking.fetches(problem, side, index) && !are_in_place(problem, blocking, side);
+        for side in (0..2).filter(|&side| is_fetched(side) && !rows.is_empty()) {
             let landed = self.fetch(link, memory, side, rows.clone())?;
             // On a diagonal, one upload serves both sides, even where they are packed differently.
             let serves_both = problem.region.is_on_diagonal(index) && !problem.shares_panels();
@@ -143,10 +152,15 @@ impl<'a> Panels<'a> {
         Typed { tile: ready.tile.part(Rect { top: 0, rows: ready.tile.rows, ..part }), ..ready }
     }
 
-    fn slot(&self, memory: &Memory, side: usize, rows: Range<usize>) -> Typed {
+    fn slot(&self, link: &Link, memory: &Memory, side: usize, rows: Range<usize>) -> Typed {
         let Self { problem, blocking, index, panel, .. } = *self;
         if blocking.format.packing[side].is_as_landed() {
             return Typed::absent();
+        }
+        if are_in_place(problem, blocking, side) {
+            let (port, whole) = (problem.factors[side].cells, self.whole(side));
+            let part = Rect { top: whole.top + rows.start, rows: rows.len(), ..whole };
+            return port.typed(link.resident(port.operand, part).expect("it is on the device"));
         }
         let store = blocking.store_of(problem, side, index);
         let offset = memory.packed[store].nth(blocking.packed_slot(problem, store, index[side], panel));
@@ -154,12 +168,16 @@ impl<'a> Panels<'a> {
         Typed { tile: Tile { offset, ..slot.tile }.part(packed_part(problem, blocking, side, rows, cols)), ..slot }
     }
 
-    fn fetch(&mut self, link: &mut Link, memory: &mut Memory, side: usize, rows: Range<usize>) -> Result<Landed> {
+    /// The panel's place in this side's factor.
+    fn whole(&self, side: usize) -> Rect {
         let Self { problem, blocking, index, panel, .. } = *self;
-        let (factor, cols) = (problem.factors[side], blocking.range(problem, side, index[side]));
-        let (top, all_rows) = (panel * blocking.k, blocking.k.min(problem.k - panel * blocking.k));
-        let whole = Rect { top, left: cols.start, rows: all_rows, cols: cols.len() };
-        let part = Rect { top: rows.start, left: 0, rows: rows.len(), cols: cols.len() };
+        let (rows, cols) = (nth_part(problem.k, blocking.k, panel), blocking.range(problem, side, index[side]));
+        Rect { top: rows.start, left: cols.start, rows: rows.len(), cols: cols.len() }
+    }
+
+    fn fetch(&mut self, link: &mut Link, memory: &mut Memory, side: usize, rows: Range<usize>) -> Result<Landed> {
+        let (factor, whole) = (self.problem.factors[side], self.whole(side));
+        let part = Rect { top: rows.start, left: 0, rows: rows.len(), cols: whole.cols };
 
         let mut vectors = [None; 4];
         for (i, port) in factor.vectors.into_iter().enumerate().filter_map(|(i, port)| Some((i, port?))) {

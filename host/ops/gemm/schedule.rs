@@ -22,14 +22,16 @@ pub const FIRST_CUTS: [&[usize]; 2] = [&[1, 3, 6, 10], &[7]];
 /// A whole number of steps of any kernel.
 const PART_ALIGNMENT: usize = 128;
 
-/// The rows of each part of a panel. The last panel comes whole, for its strips, and so does one that is centred.
+/// The rows of each part of a panel. The last panel comes whole, for its strips, and so does one that is centred, or that
+/// is on the device already.
 pub fn parts(
     problem: &Problem,
     blocking: &Blocking,
     panel: usize,
     in_first_block: bool,
 ) -> impl Iterator<Item = Range<usize>> + use<> {
-    let may_be_cut = in_first_block && panel + 1 < blocking.panels(problem) && !problem.centers;
+    let is_uploaded = (0..2).any(|side| problem.operand(side).link_bytes() > 0);
+    let may_be_cut = in_first_block && is_uploaded && panel + 1 < blocking.panels(problem) && !problem.centers;
     let (rows, shortest) = (nth_part(problem.k, blocking.k, panel).len(), blocking.format.shortest_useful_k());
     let cuts = FIRST_CUTS.get(panel).copied().filter(|_| may_be_cut).unwrap_or_default();
     let ends = cuts.iter().map(move |sixteenths| (rows * sixteenths / 16).next_multiple_of(PART_ALIGNMENT));
@@ -63,7 +65,7 @@ struct Schedule<'a> {
 impl Schedule<'_> {
     fn block(&mut self, index: [usize; 2]) -> Result<()> {
         let Self { problem, blocking, .. } = *self;
-        let mut block = Block::begin(problem, blocking, &mut self.memory.results, index);
+        let mut block = Block::begin(&self.link, problem, blocking, &mut self.memory.results, index);
         let (is_first, is_last) = (index == [0, 0], index.map(|i| i + 1) == blocking.counts(problem));
         let (panels, waits) = (blocking.panels(problem), blocking.waits_for_downloads(problem));
 

@@ -25,6 +25,7 @@ impl Lab<'_> {
             pitch: 1 << 40,
             element_size: 1,
             is_output,
+            is_aligned: false,
             cached: None,
         };
         let slots = self.buffer(Space::Pinned, Ring::for_operands(&machine, &[false, true].map(endless))?.bytes)?;
@@ -38,6 +39,7 @@ impl StagingRing<'_> {
         let views = [source, target].map(as_view);
         let operands = [(views[0], false), (views[1], true)].map(|(view, is_output)| Operand {
             is_output,
+            is_aligned: false,
             cached: None,
             place: Place::Pageable,
             shape: view.shape(),

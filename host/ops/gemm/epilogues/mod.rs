@@ -6,7 +6,7 @@
 //! ```
 //!
 //! [`totals`] is left out where the accumulators can hold the whole sum, and the step after it where they are the
-//! output's numbers already.
+//! output's numbers already. If that output is on the device, the sums are then made in the output itself.
 
 mod blend;
 mod mirror;
@@ -18,7 +18,7 @@ pub use totals::{bytes_touched_per_panel, longest_sum};
 use super::{blocking::Blocking, problem::Problem, region::Region};
 use crate::matrix::Rect;
 use crate::ops::{elementwise::convert, operands::Typed};
-use crate::plan::{Layout, Link, OnDevice, Slots, Tile};
+use crate::plan::{Layout, Link, OnDevice, Place, Reachable, Slots, Tile};
 use crate::{DType, Result};
 use kernels::elementwise::{blend::BLEND, convert::CONVERT};
 use kernels::gemm::mirror::MIRROR;
@@ -59,8 +59,13 @@ fn has_own_buffer(problem: &Problem, blocking: &Blocking) -> bool {
     last_kernel(problem, blocking).is_some()
 }
 
+/// Whether the sums are made in the output itself, and need neither a buffer nor a copy.
+pub fn are_in_place(problem: &Problem, blocking: &Blocking) -> bool {
+    problem.result().place == Place::Resident && !problem.output.transposed && !has_own_buffer(problem, blocking)
+}
+
 pub fn downloads_accumulators(problem: &Problem, blocking: &Blocking) -> bool {
-    !has_own_buffer(problem, blocking) && !totals::are_needed(problem, blocking)
+    !has_own_buffer(problem, blocking) && !totals::are_needed(problem, blocking) && !are_in_place(problem, blocking)
 }
 
 pub fn kernels(problem: &Problem, blocking: &Blocking) -> impl Iterator<Item = &'static Kernel> {
@@ -82,7 +87,8 @@ pub fn bytes_touched_at_end(problem: &Problem, blocking: &Blocking) -> f64 {
 pub struct Buffers {
     /// The accumulators, if there are totals beside them.
     partials: Option<Slots>,
-    sums: Slots,
+    /// Unless they are made in the output.
+    sums: Option<Slots>,
     /// The output's numbers, if they differ from the sums.
     finished: Option<Slots>,
 }
@@ -96,11 +102,9 @@ impl Buffers {
         let partials =
             totals::are_needed(problem, blocking).then(|| slots(1, blocking.splits, blocking.format.accumulator));
         let finished = has_own_buffer(problem, blocking).then(|| slots(leaving, 1, problem.output.dtype.real_part()));
-        Self {
-            partials,
-            sums: slots(if finished.is_some() { 1 } else { leaving }, 1, sum_dtype(problem, blocking)),
-            finished,
-        }
+        let sums = (!are_in_place(problem, blocking))
+            .then(|| slots(if finished.is_some() { 1 } else { leaving }, 1, sum_dtype(problem, blocking)));
+        Self { partials, sums, finished }
     }
 }
 
@@ -111,7 +115,7 @@ pub struct Block<'a> {
     place: Rect,
     on_diagonal: bool,
     /// As real numbers, of `sum_dtype`.
-    sums: Tile<OnDevice>,
+    sums: Tile<Reachable>,
     sum_dtype: DType,
     totals: Option<Totals>,
     finished: Option<Tile<OnDevice>>,
@@ -119,17 +123,27 @@ pub struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
-    pub fn begin(problem: &'a Problem, blocking: &Blocking, buffers: &mut Buffers, index: [usize; 2]) -> Self {
+    pub fn begin(
+        link: &Link,
+        problem: &'a Problem,
+        blocking: &Blocking,
+        buffers: &mut Buffers,
+        index: [usize; 2],
+    ) -> Self {
         let [rows, cols] = [0, 1].map(|side| blocking.range(problem, side, index[side]));
         let place = Rect { top: rows.start, left: cols.start, rows: rows.len(), cols: cols.len() };
         let (real_shape, sum_dtype) =
             ((place.rows, problem.kernel_length(1, place.cols)), sum_dtype(problem, blocking));
+        let sums = match &mut buffers.sums {
+            Some(slots) => Tile::dense(Reachable::Device, slots.rotate(), real_shape, sum_dtype.size()),
+            None => link.resident(problem.output.operand, place).expect("it is on the device").recast(sum_dtype.size()),
+        };
         let output_size = problem.output.dtype.size();
         Self {
             problem,
             place,
             on_diagonal: problem.region.is_on_diagonal(index),
-            sums: Tile::dense(OnDevice, buffers.sums.rotate(), real_shape, sum_dtype.size()),
+            sums,
             sum_dtype,
             totals: buffers.partials.map(|slots| Totals::new(problem, blocking, slots.nth(0))),
             finished: buffers
@@ -165,7 +179,7 @@ impl<'a> Block<'a> {
     }
 
     /// Where the GEMM kernel puts a strip's computed part.
-    pub fn accumulators(&self, strip: Rect) -> Tile<OnDevice> {
+    pub fn accumulators(&self, strip: Rect) -> Tile<Reachable> {
         let sums = self.real_part(self.computed_part(strip));
         self.totals.as_ref().map_or(sums, |totals| totals.accumulators(sums))
     }
@@ -193,7 +207,7 @@ impl<'a> Block<'a> {
             }
             Epilogue::Store => link.emit(convert(from, [None; 3], to))?,
         }
-        self.download(link, finished, self.place.place(strip))
+        self.download(link, finished.reachable(), self.place.place(strip))
     }
 
     /// After the last strip. A triangle's block above the diagonal is stored below it too.
@@ -203,10 +217,10 @@ impl<'a> Block<'a> {
         let (place, dtype) = (self.place.transposed_if(true), self.problem.output.dtype);
         let image = Tile::dense(OnDevice, slots.rotate(), place.shape(), dtype.size());
         link.emit(mirror::image(self.typed_sums(), Typed::new(image, dtype).as_real()))?;
-        self.download(link, image, place)
+        self.download(link, image.reachable(), place)
     }
 
-    fn real_part(&self, part: Rect) -> Tile<OnDevice> {
+    fn real_part(&self, part: Rect) -> Tile<Reachable> {
         let [left, cols] = [part.left, part.cols].map(|length| self.problem.kernel_length(1, length));
         self.sums.part(Rect { left, cols, ..part })
     }
@@ -222,11 +236,11 @@ impl<'a> Block<'a> {
     }
 
     /// A GEMV's row of results is a column, if that is how the output is stored.
-    fn as_stored(&self, tile: Tile<OnDevice>) -> Tile<OnDevice> {
+    fn as_stored<Space>(&self, tile: Tile<Space>) -> Tile<Space> {
         if self.problem.output.transposed { Tile { rows: tile.cols, cols: 1, pitch: 1, ..tile } } else { tile }
     }
 
-    fn download(&self, link: &mut Link, tile: Tile<OnDevice>, place: Rect) -> Result<()> {
-        link.store(self.as_stored(tile), self.problem.output.operand, self.problem.output.stored(place))
+    fn download(&self, link: &mut Link, tile: Tile<Reachable>, place: Rect) -> Result<()> {
+        link.deliver(self.as_stored(tile), self.problem.output.operand, self.problem.output.stored(place))
     }
 }

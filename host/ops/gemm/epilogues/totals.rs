@@ -2,7 +2,7 @@
 
 use super::super::{blocking::Blocking, formats::Format, problem::Problem, region::Region};
 use crate::matrix::Rect;
-use crate::plan::{Argument, Link, OnDevice, Step, Tile};
+use crate::plan::{Argument, Link, Reachable, Step, Tile};
 use crate::{DType, Result};
 use kernels::gemm::split_k::REDUCE_SPLIT_K;
 use kernels::patterns::gemm::mode;
@@ -63,15 +63,20 @@ impl Totals {
     }
 
     /// Those of this part of the totals: a dense matrix for each split. So each strip uses the same memory in turn.
-    pub fn accumulators(&self, totals: Tile<OnDevice>) -> Tile<OnDevice> {
-        Tile::dense(OnDevice, self.offset, (self.splits * totals.rows, totals.cols), self.format.accumulator.size())
+    pub fn accumulators(&self, totals: Tile<Reachable>) -> Tile<Reachable> {
+        Tile::dense(
+            Reachable::Device,
+            self.offset,
+            (self.splits * totals.rows, totals.cols),
+            self.format.accumulator.size(),
+        )
     }
 
     /// Empties the accumulators, unless they can take a launch with this K as they are. Says whether they hold anything.
     pub fn make_room(
         &mut self,
         link: &mut Link,
-        totals: Tile<OnDevice>,
+        totals: Tile<Reachable>,
         mode: u64,
         k: usize,
         in_strips: bool,
@@ -85,13 +90,9 @@ impl Totals {
     }
 
     /// Adds its accumulators to this part of the totals.
-    pub fn add(&self, link: &mut Link, totals: Tile<OnDevice>, mode: u64) -> Result<()> {
+    pub fn add(&self, link: &mut Link, totals: Tile<Reachable>, mode: u64) -> Result<()> {
         let mode = mode | if self.are_begun { mode::ACCUMULATE } else { 0 };
-        let arguments = [
-            Argument::Reads(self.accumulators(totals).reachable()),
-            Argument::Writes(totals.reachable()),
-            Argument::Number(mode),
-        ];
+        let arguments = [Argument::Reads(self.accumulators(totals)), Argument::Writes(totals), Argument::Number(mode)];
         link.emit(Step::launch(kernel(&self.format), totals.shape(), 1, arguments.into()))
     }
 }

@@ -162,7 +162,7 @@ impl Workspace {
         link: &mut Link,
         [a, b]: [Tile<Reachable>; 2],
         corner: (usize, usize),
-        (c, mode): (Tile<OnDevice>, u64),
+        (c, mode): (Tile<Reachable>, u64),
         tallies: Tile<OnDevice>,
     ) -> Result<()> {
         let [_, _, guard, native, rebuild] = self.kernels;
@@ -171,8 +171,7 @@ impl Workspace {
         for strip in Rect::whole(c.shape()).tiles((self.strip_rows, c.cols)) {
             let left = mode::first_column(mode, strip.top);
             let (strip, in_b) = (Rect { left, cols: strip.cols - left, ..strip }, corner.1 + left);
-            let (a, b, c) =
-                (columns(a, strip.top, strip.rows), columns(b, left, strip.cols), c.part(strip).reachable());
+            let (a, b, c) = (columns(a, strip.top, strip.rows), columns(b, left, strip.cols), c.part(strip));
             let [a_magnitudes, a_planes] = self.pack(link, 0, a, corner.0 + strip.top)?;
             let packed = self.packed(1, Rect { top: 0, left: in_b, rows: 0, cols: strip.cols });
             let [b_magnitudes, b_planes] =

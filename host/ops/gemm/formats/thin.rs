@@ -4,7 +4,7 @@
 use super::{Error, Format, Packing, Problem};
 use crate::ops::gemm::{panels::Landed, region::Region};
 use crate::ops::operands::{Port, Typed};
-use crate::plan::{Argument, OnDevice, Place, Step, Tile};
+use crate::plan::{Argument, Place, Reachable, Step, Tile};
 use crate::{DType, Precision};
 use kernels::gemm::thin::{GEMM_THIN, STEP_K};
 use simt::launch::Kernel;
@@ -52,11 +52,11 @@ pub fn is_its_kernel(kernel: &Kernel) -> bool {
 }
 
 /// If B is as it landed, it comes with its vectors.
-pub fn launch(format: &Format, a: Typed, b: Landed, accumulators: Tile<OnDevice>, splits: usize, mode: u64) -> Step {
+pub fn launch(format: &Format, a: Typed, b: Landed, accumulators: Tile<Reachable>, splits: usize, mode: u64) -> Step {
     let as_stored = |vector: Typed| Typed { transposed: vector.transposed != b.cells.transposed, ..vector };
     let [shift, scale, remainder, _] = b.vectors.map(|vector| vector.map_or_else(Typed::absent, as_stored).read());
     let factors = [Argument::Reads(a.tile), Argument::Reads(b.cells.tile), Argument::Number(b.cells.transposed.into())];
-    let result = [Argument::Writes(accumulators.reachable()), Argument::Number(mode)];
+    let result = [Argument::Writes(accumulators), Argument::Number(mode)];
     let arguments = [&factors[..], &shift, &scale, &remainder, &result].concat();
     Step::launch(format.kernel, (accumulators.rows / splits, accumulators.cols), splits, arguments)
 }

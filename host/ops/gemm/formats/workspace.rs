@@ -4,7 +4,7 @@ use super::{Format, gemv, ozaki, thin};
 use crate::matrix::Rect;
 use crate::ops::gemm::{blocking::Blocking, panels::Landed, problem::Problem, tallies};
 use crate::ops::{elementwise::convert, operands::Typed};
-use crate::plan::{Argument, Layout, Link, OnDevice, Step, Tile};
+use crate::plan::{Argument, Layout, Link, OnDevice, Reachable, Step, Tile};
 use crate::{DType, Result};
 use kernels::elementwise::convert::CONVERT;
 use simt::launch::Kernel;
@@ -22,7 +22,7 @@ pub struct Target {
     /// Where it starts in the block, in real numbers.
     pub corner: (usize, usize),
     /// A matrix for each split, stacked.
-    pub accumulators: Tile<OnDevice>,
+    pub accumulators: Tile<Reachable>,
     pub mode: u64,
     /// The row of the tallies that counts this panel.
     pub tally: usize,
@@ -76,7 +76,7 @@ impl Workspace {
             true => arguments.extend(b.cells.read()),
             false => arguments.push(Argument::Reads(b.cells.tile)),
         }
-        arguments.extend([Argument::Writes(accumulators.reachable()), Argument::Number(mode)]);
+        arguments.extend([Argument::Writes(accumulators), Argument::Number(mode)]);
         arguments.extend(self.flag().map(|flag| Argument::Reads(flag.reachable())));
         let shape = (accumulators.rows / self.splits, accumulators.cols);
         link.emit(Step::launch(self.format.kernel, shape, self.splits, arguments))

@@ -45,7 +45,15 @@ impl Product {
         let (mut operands, mut tiles) = (Vec::new(), Vec::new());
         let mut port = |Typed { tile, dtype, transposed, missing }: Typed, is_output: bool| {
             let (shape, Tile { pitch, element_size, .. }) = (tile.shape(), tile);
-            operands.push(Operand { place: Place::Resident, shape, pitch, element_size, is_output, cached: None });
+            operands.push(Operand {
+                place: Place::Resident,
+                shape,
+                pitch,
+                element_size,
+                is_output,
+                is_aligned: false,
+                cached: None,
+            });
             tiles.push(tile);
             let shape = Rect::whole(shape).transposed_if(transposed).shape();
             Port { operand: tiles.len() - 1, dtype, shape, transposed, halo: 0, missing }
