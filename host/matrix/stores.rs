@@ -1,4 +1,4 @@
-//! How a core writes a long run of bytes without waiting for each line of the cache in turn.
+//! How a core copies long runs of bytes without waiting for each line of the cache in turn.
 
 /// An ordinary store first fetches the line that it overwrites, and must wait for it. A *non-temporal* one does not,
 /// but always goes all the way to memory.
@@ -11,16 +11,18 @@ pub(crate) enum Stores {
 }
 
 impl Stores {
+    /// Copies so many bytes for each of the runs, which are a source and a target.
+    ///
     /// # Safety
-    /// As for [`std::ptr::copy_nonoverlapping`].
-    pub unsafe fn copy(self, from: *const u8, to: *mut u8, bytes: usize) {
+    /// For each run, as for [`std::ptr::copy_nonoverlapping`].
+    pub unsafe fn copy(self, runs: impl Iterator<Item = (*const u8, *mut u8)>, bytes: usize) {
         // SAFETY: the caller's promise is the same.
         unsafe {
             #[cfg(target_arch = "x86_64")]
             if self == Self::NonTemporal && bytes >= x86::SHORTEST_RUN {
-                return x86::copy(from, to, bytes);
+                return x86::copy(runs, bytes);
             }
-            from.copy_to_nonoverlapping(to, bytes);
+            runs.for_each(|(from, to)| from.copy_to_nonoverlapping(to, bytes));
         }
     }
 }
@@ -39,12 +41,12 @@ pub(crate) fn claim(target: &mut [u8]) {
 mod x86 {
     use std::arch::x86_64::{_MM_HINT_T1, _mm_loadu_si128, _mm_prefetch, _mm_sfence, _mm_stream_si128};
 
-    /// A shorter run does not repay its fence.
+    /// In a shorter run, the partial lines at its ends cost more than the whole ones gain.
     pub const SHORTEST_RUN: usize = 2048;
 
     pub const LINE: usize = 64;
 
-    /// The core's own prefetcher stops at the end of each page.
+    /// The core's own prefetcher stops at the end of each page, and cannot know where the next run starts.
     const AHEAD: usize = 4096;
 
     /// `_mm_prefetch` would ask only for the right to read, unless the whole build named a newer CPU.
@@ -54,23 +56,31 @@ mod x86 {
     }
 
     /// # Safety
-    /// As for [`std::ptr::copy_nonoverlapping`], and there is at least a line to copy.
-    pub unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
-        let head = to.addr().next_multiple_of(LINE) - to.addr();
-        let tail = bytes - (bytes - head) % LINE;
-        // SAFETY: all three parts lie inside the run, and the lines are aligned in the target. A prefetch may name any
-        // address. The fence orders the stores before whatever tells another thread, or the device, of them.
-        unsafe {
-            from.copy_to_nonoverlapping(to, head);
-            for line in (head..tail).step_by(LINE) {
-                _mm_prefetch(from.wrapping_add(line + AHEAD).cast(), _MM_HINT_T1);
-                for word in [0, 16, 32, 48].map(|byte| line + byte) {
-                    _mm_stream_si128(to.add(word).cast(), _mm_loadu_si128(from.add(word).cast()));
+    /// As for [`Stores::copy`](super::Stores::copy), and a run is at least a line long.
+    pub unsafe fn copy(runs: impl Iterator<Item = (*const u8, *mut u8)>, bytes: usize) {
+        let (mut runs, ahead) = (runs.peekable(), AHEAD.min(bytes));
+        while let Some((from, to)) = runs.next() {
+            let next = runs.peek().map_or(from.wrapping_add(bytes), |&(next, _)| next);
+            let coming =
+                |byte: usize| if byte < bytes { from.wrapping_add(byte) } else { next.wrapping_add(byte - bytes) };
+            let head = to.addr().next_multiple_of(LINE) - to.addr();
+            let tail = bytes - (bytes - head) % LINE;
+            // SAFETY: all three parts lie inside the run, and the lines are aligned in the target. A prefetch may name
+            // any address.
+            unsafe {
+                from.copy_to_nonoverlapping(to, head);
+                for line in (head..tail).step_by(LINE) {
+                    _mm_prefetch(coming(line + ahead).cast(), _MM_HINT_T1);
+                    for word in [0, 16, 32, 48].map(|byte| line + byte) {
+                        _mm_stream_si128(to.add(word).cast(), _mm_loadu_si128(from.add(word).cast()));
+                    }
                 }
+                from.add(tail).copy_to_nonoverlapping(to.add(tail), bytes - tail);
             }
-            _mm_sfence();
-            from.add(tail).copy_to_nonoverlapping(to.add(tail), bytes - tail);
         }
+        // SAFETY: a fence touches no memory. It orders the stores before whatever tells another thread, or the device, of
+        // them.
+        unsafe { _mm_sfence() };
     }
 }
 
@@ -79,15 +89,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_run_is_copied_whole_at_any_alignment_and_nothing_beside_it_changes() {
+    fn runs_are_copied_whole_at_any_alignment_and_nothing_beside_them_changes() {
+        const PITCH: usize = 8191;
         let mut rng = fastrand::Rng::with_seed(1);
-        let source: Vec<u8> = (0..8192).map(|_| rng.u8(1..)).collect();
-        for _ in 0..500 {
-            let (from, to, bytes, mut target) = (rng.usize(..128), rng.usize(..128), rng.usize(..8000), vec![0; 8192]);
-            // SAFETY: both runs are inside their vectors.
-            unsafe { Stores::NonTemporal.copy(source[from..].as_ptr(), target[to..].as_mut_ptr(), bytes) };
-            assert!(target[to..][..bytes] == source[from..][..bytes]);
-            assert!(target[..to].iter().chain(&target[to + bytes..]).all(|&byte| byte == 0));
+        let source: Vec<u8> = (0..3 * PITCH).map(|_| rng.u8(1..)).collect();
+        for _ in 0..200 {
+            let (from, to, bytes) = (rng.usize(..128), rng.usize(..128), rng.usize(..8000));
+            let mut target = vec![0; source.len()];
+            let rows = source.chunks(PITCH).zip(target.chunks_mut(PITCH));
+            let runs = rows.map(|(source, target)| (source[from..].as_ptr(), target[to..].as_mut_ptr()));
+            // SAFETY: each run is inside its rows.
+            unsafe { Stores::NonTemporal.copy(runs, bytes) };
+            for (source, target) in source.chunks(PITCH).zip(target.chunks(PITCH)) {
+                assert!(target[to..][..bytes] == source[from..][..bytes]);
+                assert!(target[..to].iter().chain(&target[to + bytes..]).all(|&byte| byte == 0));
+            }
         }
     }
 }

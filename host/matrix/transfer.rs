@@ -57,8 +57,9 @@ impl View<'_> {
             }
             _ => {
                 let start = self.address();
+                let runs = runs.map(|(offset, run)| (start.wrapping_offset(offset).cast_const(), run.as_mut_ptr()));
                 // SAFETY: each run is cells of this view, which its borrow keeps alive and unchanged.
-                runs.for_each(|(offset, run)| unsafe { stores.copy(start.offset(offset), run.as_mut_ptr(), length) });
+                unsafe { stores.copy(runs, length) };
                 Ok(())
             }
         }
@@ -82,10 +83,9 @@ impl View<'_> {
             }
             _ => {
                 let start = self.address();
+                let runs = runs.map(|(offset, run)| (run.as_ptr(), start.wrapping_offset(offset)));
                 // SAFETY: each run is cells of this view, and the caller promises the right to write them.
-                runs.for_each(|(offset, run)| unsafe {
-                    Stores::NonTemporal.copy(run.as_ptr(), start.offset(offset), length)
-                });
+                unsafe { Stores::NonTemporal.copy(runs, length) };
                 Ok(())
             }
         }
