@@ -82,9 +82,9 @@ fn it_is_as_accurate_as_native_arithmetic_and_the_guard_knows_when_it_would_not_
 
 #[test]
 fn even_rows_that_barely_overlap_go_by_residues_only_in_f64() {
-    // Each has 208 of its 400 entries, and they share 16: an overlap of 0.077. f64 needs 0.04, and f32 0.18.
-    let a = Array2::from_shape_fn((20, 400), |(_, k)| f64::from(k < 208));
-    let b = Array2::from_shape_fn((400, 20), |(k, _)| f64::from(k >= 192));
+    // Of every 25 entries each has 13, and they share one: an overlap of 0.077. f64 needs 0.04, and f32 0.18.
+    let a = Array2::from_shape_fn((20, 400), |(_, k)| f64::from(k % 25 < 13));
+    let b = Array2::from_shape_fn((400, 20), |(k, _)| f64::from(k % 25 >= 12));
     for engine in &engines(&[Arch::Sm90a], None) {
         let routes = [against_native::<f64>(engine, &a, &b).1, against_native::<f32>(engine, &a, &b).1];
         assert_eq!(routes.map(|tiles| tiles.map(|count| count > 0)), [[true, false], [false, true]]);
