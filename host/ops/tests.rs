@@ -182,26 +182,6 @@ fn a_slow_write_is_no_reason_for_the_slow_kernel() {
 }
 
 #[test]
-fn a_product_that_the_link_limits_grows_in_shells_if_both_factors_fit() {
-    let machine = Machine { precision: Precision::Bf16, ..h100(70 << 30) };
-    let plan = |machine: &Machine| product(machine, [Place::Pageable; 3], [16_001, 12_001, 16_333], false);
-    let (outline, steps) = (plan(&machine).outline(), checked_steps(&plan(&machine), &machine));
-    assert!(outline.summary.contains("in shells"), "{}", outline.summary);
-    assert_eq!(outline.bytes_uploaded, 4 * 12_001 * (16_001 + 16_333));
-    assert_eq!(hazards::find(&steps), None);
-
-    // A quarter of the result needs only about half of each factor.
-    let mut traffic = [0; 2];
-    for (step, _) in &steps {
-        if traffic[1] < outline.bytes_downloaded / 4 {
-            traffic = [0, 1].map(|down| traffic[down] + step.link_bytes(down == 1));
-        }
-    }
-    assert!(traffic[0] < outline.bytes_uploaded * 3 / 5, "{traffic:?}: {}", outline.summary);
-    assert!(!plan(&Machine { device_budget: 512 << 20, ..machine }).outline().summary.contains("in shells"));
-}
-
-#[test]
 fn in_a_tight_budget_one_large_block_leaves_in_strips_and_short_rows_take_the_ring() {
     let machine = h100(512 << 20);
     let plan = |machine: &Machine| product(machine, [Place::Pinned; 3], [32_768; 3], false);

@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use proptest::prelude::*;
 use simt::launch::Arch;
 use tiled::internals::Overrides;
-use tiled::{DeviceChoice, Element, Engine, Precision, Report, View, ViewMut};
+use tiled::{DeviceChoice, Element, Engine, Report, View, ViewMut};
 
 trait Real: Element + Pod + Into<f64> + simt::Float {
     const EPSILON: f64;
@@ -85,7 +85,7 @@ fn single_tall_wide_deep_and_empty_shapes() {
 }
 
 /// Small integers have an exact product, so one missing or doubled term shows.
-fn check_exactly<T: Real>(engine: &Engine, sizes @ [m, k, n]: [usize; 3], kernel: &str) -> Report {
+fn check_exactly<T: Real>(engine: &Engine, sizes @ [m, k, n]: [usize; 3], kernel: &str) {
     let cells = factors::<f64>(sizes)
         .map(|cells| cells.into_iter().map(|x| T::from_f64((x * 9.0).round())).collect::<Vec<T>>());
     let (c, report) = multiply(engine, &cells, sizes);
@@ -100,7 +100,6 @@ fn check_exactly<T: Real>(engine: &Engine, sizes @ [m, k, n]: [usize; 3], kernel
         (times(&cells[0], &times(&cells[1], &weights)), m * n),
         "{kernel}, depth {k}"
     );
-    report
 }
 
 #[test]
@@ -216,15 +215,4 @@ fn on_a_gpu_a_product_with_many_large_blocks_is_exact() {
         check_exactly::<f32>(&engine, [4001, 4099, 4333], f32_packer);
         check_exactly::<f64>(&engine, [4001, 4099, 4333], f64_packer);
     }
-}
-
-#[test]
-fn on_a_gpu_a_product_in_shells_is_exact() {
-    let engine = on_one_device().precision(Precision::Bf16).trace(true).open().unwrap();
-    // On a slower card, PCIe is not the limit.
-    if engine.is_emulated() || engine.device().properties().arch != Arch::Sm90a {
-        return say_skipped("a product in shells, on Hopper");
-    }
-    let report = check_exactly::<f32>(&engine, [16_001, 12_001, 16_333], "gemm_wgmma_Bf16");
-    assert!(report.plan.contains("in shells"), "{}", report.plan);
 }

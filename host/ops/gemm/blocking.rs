@@ -2,7 +2,7 @@
 
 use super::epilogues;
 use super::formats::{Format, LaunchSize};
-use super::{order::Order, problem::Problem, region::Region};
+use super::{problem::Problem, region::Region};
 use std::ops::Range;
 
 /// Where nothing else hides a block's download, its last panel is added in up to so many strips, and each leaves at
@@ -18,9 +18,9 @@ pub struct Blocking {
     pub edge: [usize; 2],
     /// A panel's rows.
     pub k: usize,
-    pub order: Order,
-    /// For each side, whether the whole factor stays on the device. For an outer loop's side, whether its *band* does: the
-    /// panels of one block's rows or columns.
+    /// The side whose blocks the outer loop goes through. The panels of one block's rows or columns are a *band*.
+    pub outer: usize,
+    /// For the outer side, whether the band stays on the device; for the inner one, whether the whole factor does.
     pub kept: [bool; 2],
     pub format: Format,
     /// The parts of split-K, or 1.
@@ -43,8 +43,7 @@ impl Blocking {
     /// The one with these sizes that takes the least memory. It splits K only as far as the accumulators demand.
     pub fn leanest(problem: &Problem, format: Format, edge: [usize; 2], k: usize) -> Self {
         let splits = problem.kernel_k(k).div_ceil(epilogues::longest_sum(problem, &format)).max(1);
-        let order = Order::Bands { outer: 0 };
-        Self { edge, k, order, kept: [false; 2], format, splits, landing_slots: 1, block_slots: 1 }
+        Self { edge, k, outer: 0, kept: [false; 2], format, splits, landing_slots: 1, block_slots: 1 }
     }
 
     /// The same with enough split-K to occupy every multiprocessor, if that takes more.
@@ -131,7 +130,7 @@ impl Blocking {
     pub fn packed_slot(&self, problem: &Problem, store: usize, band: usize, panel: usize) -> usize {
         match self.kept[store] {
             false => 0,
-            true if self.order == (Order::Bands { outer: store }) => panel,
+            true if store == self.outer => panel,
             true => band.saturating_mul(self.panels(problem)).saturating_add(panel),
         }
     }

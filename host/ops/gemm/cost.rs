@@ -96,28 +96,28 @@ pub fn estimate(problem: &Problem, blocking: &Blocking) -> Estimate {
     }
 
     let mut busy = PerLane::default();
-    for (stretch, repeats) in blocking.order.kinds(problem.region, counts).filter(|&(_, repeats)| repeats > 0.0) {
-        let (index, blocks) = (stretch.first, stretch.blocks as f64);
+    for (index, blocks) in problem.region.kinds(counts).into_iter().filter(|&(_, blocks)| blocks > 0.0) {
         let on_diagonal = problem.region.is_on_diagonal(index);
         let copies = if is_triangle && !on_diagonal { 2.0 } else { 1.0 };
-        let mut own = PerLane::<f64>::default();
-        own[Lane::Compute] = blocks * (panels * per_panel(problem, blocking, on_diagonal) + copies * finishing);
-        own[problem.result().slowest_lane(true)] += blocks * copies * download;
+        let mut block = PerLane::<f64>::default();
+        block[Lane::Compute] = panels * per_panel(problem, blocking, on_diagonal) + copies * finishing;
+        block[problem.result().slowest_lane(true)] += copies * download;
         for side in (0..2).filter(|&side| blocking.fetches(problem, side, index)) {
-            own[problem.operand(side).slowest_lane(false)] += panels * upload[side];
-            own[Lane::Upload] += panels * problem.operand(side).seconds_from_ring((k, edge[side]));
-            own[Lane::Compute] += panels * packing[side];
+            block[problem.operand(side).slowest_lane(false)] += panels * upload[side];
+            block[Lane::Upload] += panels * problem.operand(side).seconds_from_ring((k, edge[side]));
+            block[Lane::Compute] += panels * packing[side];
         }
         // With one slot, a block's mirror image waits until the block has left.
         let waiting = if blocking.block_slots == 1 { (copies - 1.0) * download } else { 0.0 };
         // The first block has no download before it to share PCIe with.
-        let down = if index == [0, 0] { 0.0 } else { own[Lane::Download] + own[Lane::Write] };
-        let up = own[Lane::Upload].max(own[Lane::Read]);
+        let down = if index == [0, 0] { 0.0 } else { block[Lane::Download] + block[Lane::Write] };
+        let up = block[Lane::Upload].max(block[Lane::Read]);
         let moving = up.max(down) + TWO_WAY_SHARE * up.min(down);
         // On the zero-copy route, the one compute stream also does the moving.
-        let overlapped = if problem.machine.zero_copy { own.total() } else { moving.max(own[Lane::Compute] + waiting) };
-        cost += repeats * (overlapped + WEIGHT_OF_HIDDEN_WORK * own.total());
-        Lane::ALL.into_iter().for_each(|lane| busy[lane] += repeats * own[lane]);
+        let overlapped =
+            if problem.machine.zero_copy { block.total() } else { moving.max(block[Lane::Compute] + waiting) };
+        cost += blocks * (overlapped + WEIGHT_OF_HIDDEN_WORK * block.total());
+        Lane::ALL.into_iter().for_each(|lane| busy[lane] += blocks * block[lane]);
     }
     Estimate { busy, cost }
 }

@@ -25,7 +25,6 @@ mod gram_matmul;
 mod job;
 mod memory;
 mod mirror;
-mod order;
 mod panels;
 mod problem;
 mod region;
@@ -97,11 +96,10 @@ impl Gemm {
 
     /// The blocking in words, given how many rows of A and columns of B are uploaded in all.
     fn summary(&self, positions: [usize; 2]) -> String {
-        let Self { problem, blocking: Blocking { edge: [rows, cols], k, splits, format, order, .. }, .. } = self;
+        let Self { problem, blocking: Blocking { edge: [rows, cols], k, splits, format, .. }, .. } = self;
         let split_k = if *splits > 1 { format!(", split-K in {splits}") } else { String::new() };
         let form = format.on_tensor_cores.map_or(String::new(), |name| format!(", as {name} on the tensor cores"));
-        let in_shells = if *order == order::Order::Shells { " in shells" } else { "" };
-        let blocks = format!("blocks of {rows} x {cols}{in_shells}, panels of K = {k}{split_k}{form}");
+        let blocks = format!("blocks of {rows} x {cols}, panels of K = {k}{split_k}{form}");
         let [a, b] = [0, 1].map(|side| positions[side] as f64 / problem.length[side] as f64);
         match problem.region {
             region::Region::All | region::Region::OffDiagonal => {

@@ -23,7 +23,15 @@ impl Region {
         self == Self::Triangle && index[0] == index[1]
     }
 
-    /// In bands: one block of each kind that differs in which panels it finds on the device, with how many are of its kind.
+    /// The row and column of each block, in the order in which they are computed. The outer loop is over `outer`'s side.
+    pub fn order(self, counts: [usize; 2], outer: usize) -> impl Iterator<Item = [usize; 2]> {
+        (0..counts[outer]).flat_map(move |i| {
+            let first = if self == Self::Triangle { i } else { 0 };
+            (first..counts[1 - outer]).map(move |j| if outer == 0 { [i, j] } else { [j, i] })
+        })
+    }
+
+    /// One block of each kind that differs in which panels it finds on the device, with how many there are of its kind.
     pub fn kinds(self, counts: [usize; 2]) -> [([usize; 2], f64); 4] {
         let [down, across] = counts.map(|count| (count - 1) as f64);
         match self {

@@ -51,7 +51,7 @@ pub fn steps(problem: &Problem, blocking: &Blocking, ring: Ring, emit: Emit) -> 
     let link = Link::new(&problem.machine, &problem.operands, ring, emit);
     let mut schedule = Schedule { problem, blocking, memory: Memory::new(problem, blocking), link };
     schedule.memory.workspace.begin(&mut schedule.link)?;
-    blocking.order.blocks(problem.region, blocking.counts(problem)).try_for_each(|index| schedule.block(index))?;
+    problem.region.order(blocking.counts(problem), blocking.outer).try_for_each(|index| schedule.block(index))?;
     schedule.memory.workspace.end(&mut schedule.link, problem)
 }
 

@@ -1,7 +1,7 @@
 //! Finds the blocking that the [model](super::cost) expects to be fastest.
 
 use super::formats::{self, Format};
-use super::{blocking::Blocking, cost, epilogues, memory::Memory, order::Order, problem::Problem, region::Region};
+use super::{blocking::Blocking, cost, epilogues, memory::Memory, problem::Problem, region::Region};
 use crate::{Precision, Result, base::locked, plan::Machine};
 use std::{collections::VecDeque, iter::successors, sync::Mutex};
 
@@ -32,9 +32,6 @@ const FINENESS: usize = 4;
 /// Residues take a plane of each panel for every modulus, so only a few lengths of K both fit and pay. A coarse search
 /// passes them over, and shrinks the blocks instead.
 const FINENESS_OF_K_FOR_RESIDUES: usize = 8;
-
-/// More blocks along a side start the downloads hardly any sooner, and the model has a term for each shell.
-const MOST_SHELLS: usize = 16;
 
 /// The search ends after so many rounds without a gain, which is about six times as many tiles.
 const PATIENCE: usize = 6;
@@ -183,21 +180,15 @@ fn variants(problem: &Problem, leanest: Blocking) -> impl Iterator<Item = Blocki
     is_reused[1] &= !is_triangle || problem.shares_panels();
     // A panel that is multiplied where it landed has no packed form to keep.
     is_reused[1] &= !leanest.format.packing[1].is_as_landed();
-    let in_bands = (0..if is_triangle { 1 } else { 2 }).flat_map(move |outer| {
-        let order = Order::Bands { outer };
+    (0..if is_triangle { 1 } else { 2 }).flat_map(move |outer| {
         let reuse = [[true, true], [true, false], [false, true], [false, false]].into_iter();
         let possible = reuse.filter(move |&kept| !is_triangle || kept != [false, true]);
         let useful = possible.filter(move |kept| (0..2).all(|side| is_reused[side] || !kept[side]));
-        let mut choices = useful.filter_map(move |kept| with_slots(Blocking { order, kept, ..leanest })).peekable();
+        let mut choices = useful.filter_map(move |kept| with_slots(Blocking { outer, kept, ..leanest })).peekable();
         // Nothing beats having everything.
         let has_all = choices.peek().is_some_and(|it| (it.kept, it.landing_slots, it.block_slots) == (is_reused, 2, 2));
         choices.take(if has_all { 1 } else { usize::MAX })
-    });
-    // A shell's band lands whole, while the blocks before it are computed.
-    let may_grow =
-        !is_triangle && is_reused == [true; 2] && leanest.counts(problem).iter().all(|&it| it <= MOST_SHELLS);
-    let in_shells = may_grow.then(|| with_slots(Blocking { order: Order::Shells, kept: [true; 2], ..leanest }));
-    in_bands.chain(in_shells.flatten().filter(|it| it.panels(problem) <= it.landing_slots))
+    })
 }
 
 /// The whole length, then that of ever more nearly equal parts, rounded up to whole tiles of a kernel. With a fineness of
