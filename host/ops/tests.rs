@@ -182,6 +182,21 @@ fn a_slow_write_is_no_reason_for_the_slow_kernel() {
 }
 
 #[test]
+fn a_square_that_the_link_limits_leaves_in_thin_bands() {
+    for edge in [16_384, 24_000, 32_768] {
+        let mut all = Described::default();
+        let mut factors = [true, false].map(|transposed| all.feed(Place::Pageable, (edge, edge), transposed, false));
+        for (factor, operand) in factors.iter_mut().zip(&mut all.0) {
+            (factor.cells.dtype, operand.element_size) = (DType::F16, 2);
+        }
+        let output = all.port(Place::Pageable, (edge, edge), false, true);
+        let outline = Gemm::new(Problem::new(&h100(70 << 30), &all.0, factors, output, DType::F32)).unwrap().outline();
+        let is_in_bands = outline.summary.contains(&format!(" x {edge}, panels of K = {edge}"));
+        assert!(is_in_bands && outline.tiles > 16, "{}", outline.summary);
+    }
+}
+
+#[test]
 fn in_a_tight_budget_one_large_block_leaves_in_strips_and_short_rows_take_the_ring() {
     let machine = h100(512 << 20);
     let plan = |machine: &Machine| product(machine, [Place::Pinned; 3], [32_768; 3], false);

@@ -33,7 +33,8 @@ const FINENESS: usize = 4;
 /// passes them over, and shrinks the blocks instead.
 const FINENESS_OF_K_FOR_RESIDUES: usize = 8;
 
-/// The search ends after so many rounds without a gain, which is about six times as many tiles.
+/// After so many rounds without a gain, which is about six times as many tiles, the search tries only thinner bands: blocks
+/// that are whole along one side and along K. Those let the downloads start soonest.
 const PATIENCE: usize = 6;
 
 /// A search takes up to milliseconds, and a program tends to repeat its products. So many answers are remembered.
@@ -99,6 +100,8 @@ fn cheapest_of(problem: &Problem, families: &[&[Format]]) -> Option<Blocking> {
     // Each round cuts one of the three lengths finer than the round before.
     for round in 0..heights.len() + widths.len() + ks.len() {
         let places = (0..heights.len().min(round + 1)).flat_map(|i| (0..=round - i).map(move |j| (i, j)));
+        let is_patient = round <= last_round;
+        let places = places.filter(|&(i, j)| is_patient || i == round || j == round);
         let sizes = places.filter_map(|(i, j)| Some((edges(i, j)?, *ks.get(round - i - j)?)));
         let lean = sizes.flat_map(|sizes| families.iter().flat_map(move |family| quickest(problem, family, sizes)));
         for (leanest, floor) in lean {
@@ -112,9 +115,6 @@ fn cheapest_of(problem: &Problem, families: &[&[Format]]) -> Option<Blocking> {
                     last_round = if penalty > 0.0 { usize::MAX } else { round + PATIENCE };
                 }
             }
-        }
-        if round >= last_round {
-            break;
         }
     }
     best
