@@ -41,7 +41,7 @@ pub(crate) fn claim(target: &mut [u8]) {
 mod x86 {
     use std::arch::x86_64::{_MM_HINT_T1, _mm_loadu_si128, _mm_prefetch, _mm_sfence, _mm_stream_si128};
 
-    /// In a shorter run, the partial lines at its ends cost more than the whole ones gain.
+    /// A shorter run has few whole lines to gain on, beside the partial ones at its ends.
     pub const SHORTEST_RUN: usize = 2048;
 
     pub const LINE: usize = 64;

@@ -64,11 +64,15 @@ fn it_is_as_accurate_as_native_arithmetic_and_the_guard_knows_when_it_would_not_
     // Large entries of A meet small ones of B, so every term is of size 1.
     let ramp = ndarray::Array1::from_shape_fn(300, |k| 2f64.powi(k as i32 / 4 - 37));
     let opposed = [&a * &ramp, (&b.t() / &ramp).reversed_axes()];
+    // A's large entries come last, so that its scale grows while it is being measured.
+    let step = ndarray::Array1::from_shape_fn(300, |k| if k < 272 { 2f64.powi(-40) } else { 1.0 });
+    let late = [&a * &step, (&b.t() / &step).reversed_axes()];
     let cases = [
         ("normal", apply(|x| x), true),
         ("a third zeros", apply(|x| (x + 0.5).max(0.0)), true),
         ("log-normal, σ = 4", apply(|x| (4.0 * x).exp()), false),
         ("opposed", opposed, false),
+        ("opposed in one late step", late, false),
     ];
     for engine in &engines(&[Arch::Sm90a], None) {
         for (name, [a, b], by_residues) in &cases {
