@@ -36,9 +36,8 @@ impl Memory {
             |side: usize| panels::scratch(problem, blocking, side).map_or(0, |panel| panel.tile.bytes());
         let scratch = layout.slots(1, scratch_bytes(0).max(scratch_bytes(1)));
         let packed = [0, 1].map(|side| {
-            let is_unused = blocking.format.packing[side].is_as_landed()
-                || panels::are_in_place(problem, blocking, side)
-                || (problem.shares_panels() && bands[side] == 0);
+            let is_unused =
+                !panels::are_packed(problem, blocking, side) || (problem.shares_panels() && bands[side] == 0);
             let slots = blocking.packed_slot(problem, side, counts[side] - 1, panels - 1).saturating_add(1);
             layout.slots(if is_unused { 0 } else { slots }, panels::packed(problem, blocking, side).tile.bytes())
         });

@@ -27,8 +27,13 @@ pub struct Landed {
     pub vectors: [Option<Typed>; 4],
 }
 
-/// Whether this side's panels are parts of its operand, and need neither a slot nor a copy.
-pub fn are_in_place(problem: &Problem, blocking: &Blocking, side: usize) -> bool {
+/// Whether kernels bring this side's panels into packed slots. Otherwise they are multiplied where they land, or lie.
+pub fn are_packed(problem: &Problem, blocking: &Blocking, side: usize) -> bool {
+    !blocking.format.packing[side].is_as_landed() && !are_in_place(problem, blocking, side)
+}
+
+/// Whether this side's operand lies on the device as its plain panels would.
+fn are_in_place(problem: &Problem, blocking: &Blocking, side: usize) -> bool {
     let Packing::Plain(dtype) = blocking.format.packing[side] else { return false };
     let is_plain = problem.untouched_dtype(side) == Some(dtype) && !problem.factors[side].cells.transposed;
     is_plain && problem.operand(side).is_aligned
@@ -93,7 +98,7 @@ fn prologue_kernel(problem: &Problem, side: usize, plain: DType) -> &'static Ker
 
 /// What kernels read and write of device memory to get one of this side's panels ready.
 pub fn bytes_touched(problem: &Problem, blocking: &Blocking, side: usize) -> usize {
-    if blocking.format.packing[side].is_as_landed() || are_in_place(problem, blocking, side) {
+    if !are_packed(problem, blocking, side) {
         return 0;
     }
     let landed = problem.factors[side].cells.bytes_for((blocking.k, blocking.edge[side]));
@@ -127,9 +132,16 @@ impl<'a> Panels<'a> {
     /// These rows of the panel, for A and for B: uploaded and packed now, unless an earlier block has left them.
     pub fn ready(&mut self, link: &mut Link, memory: &mut Memory, rows: Range<usize>) -> Result<[Typed; 2]> {
         let Self { problem, blocking, index, .. } = *self;
-        let mut ready = [0, 1].map(|side| self.slot(link, memory, side, rows.clone()));
-        let is_fetched = |side: usize| blocking.fetches(problem, side, index) && !are_in_place(problem, blocking, side);
-        for side in (0..2).filter(|&side| is_fetched(side) && !rows.is_empty()) {
+        let mut ready = [0, 1].map(|side| self.slot(memory, side, rows.clone()));
+        for side in 0..2 {
+            // Fetching what is on the device only says where it lies.
+            if are_in_place(problem, blocking, side) {
+                ready[side] = self.fetch(link, memory, side, rows.clone())?.cells;
+                continue;
+            }
+            if !blocking.fetches(problem, side, index) || rows.is_empty() {
+                continue;
+            }
             let landed = self.fetch(link, memory, side, rows.clone())?;
             // On a diagonal, one upload serves both sides, even where they are packed differently.
             let serves_both = problem.region.is_on_diagonal(index) && !problem.shares_panels();
@@ -152,15 +164,10 @@ impl<'a> Panels<'a> {
         Typed { tile: ready.tile.part(Rect { top: 0, rows: ready.tile.rows, ..part }), ..ready }
     }
 
-    fn slot(&self, link: &Link, memory: &Memory, side: usize, rows: Range<usize>) -> Typed {
+    fn slot(&self, memory: &Memory, side: usize, rows: Range<usize>) -> Typed {
         let Self { problem, blocking, index, panel, .. } = *self;
-        if blocking.format.packing[side].is_as_landed() {
+        if !are_packed(problem, blocking, side) {
             return Typed::absent();
-        }
-        if are_in_place(problem, blocking, side) {
-            let (port, whole) = (problem.factors[side].cells, self.whole(side));
-            let part = Rect { top: whole.top + rows.start, rows: rows.len(), ..whole };
-            return port.typed(link.resident(port.operand, part).expect("it is on the device"));
         }
         let store = blocking.store_of(problem, side, index);
         let offset = memory.packed[store].nth(blocking.packed_slot(problem, store, index[side], panel));
@@ -168,15 +175,11 @@ impl<'a> Panels<'a> {
         Typed { tile: Tile { offset, ..slot.tile }.part(packed_part(problem, blocking, side, rows, cols)), ..slot }
     }
 
-    /// The panel's place in this side's factor.
-    fn whole(&self, side: usize) -> Rect {
-        let Self { problem, blocking, index, panel, .. } = *self;
-        let (rows, cols) = (nth_part(problem.k, blocking.k, panel), blocking.range(problem, side, index[side]));
-        Rect { top: rows.start, left: cols.start, rows: rows.len(), cols: cols.len() }
-    }
-
     fn fetch(&mut self, link: &mut Link, memory: &mut Memory, side: usize, rows: Range<usize>) -> Result<Landed> {
-        let (factor, whole) = (self.problem.factors[side], self.whole(side));
+        let Self { problem, blocking, index, panel, .. } = *self;
+        let (factor, cols) = (problem.factors[side], blocking.range(problem, side, index[side]));
+        let all_rows = nth_part(problem.k, blocking.k, panel);
+        let whole = Rect { top: all_rows.start, left: cols.start, rows: all_rows.len(), cols: cols.len() };
         let part = Rect { top: rows.start, left: 0, rows: rows.len(), cols: whole.cols };
 
         let mut vectors = [None; 4];
