@@ -2,8 +2,9 @@
 
 use crate::engine::{Call, Expected, Operation, Outputs, Sequence};
 use crate::matrix::Rect;
+use crate::pass::operands::TypedTile;
 use crate::pass::{Check, Division, Job, Operands, Pass, Shares, elementwise, sample, tiling};
-use crate::plan::Machine;
+use crate::plan::{Machine, Program};
 use crate::{DType, Error, ErrorKind, Result, Writable};
 use crate::{Engine, Input, Report, Request, ViewMut};
 use kernels::random::normal::{RANDOM_NORMAL, RandomNormalArguments, normal};
@@ -71,6 +72,17 @@ impl Drawing {
     fn number(self, (row, col): (usize, usize)) -> usize {
         self.first + row * self.cols + col
     }
+
+    /// Fills a tile of f32 or f64, whose first element lies at `corner` in the output.
+    pub fn fill(self, program: &mut Program, tile: TypedTile, corner: (usize, usize)) -> Result<()> {
+        let kernel = match tile.dtype {
+            DType::F64 => RANDOM_NORMAL::<f64>::instance(),
+            _ => RANDOM_NORMAL::<f32>::instance(),
+        };
+        let (row_stride, col_stride) = if tile.transposed { (1, self.cols as u64) } else { (self.cols as u64, 1) };
+        let (output, seed, first) = (tile.tile, self.seed, self.number(corner) as u64);
+        program.launch(kernel, output.shape(), RandomNormalArguments { output, seed, first, row_stride, col_stride })
+    }
 }
 
 // SAFETY: the kernel guards every write by the shape of its tile, and the devices get separate panels of the output.
@@ -78,21 +90,13 @@ unsafe impl<'a> Pass<'a> for Drawing {
     fn plan(&self, machine: &Machine, mut operands: Operands<'a>, outputs: &[Writable<'a>]) -> Result<Job<'a>> {
         let (drawing, (stored, is_by_columns)) = (*self, outputs[0].as_stored());
         let dtype = stored.dtype();
-        let kernel = match dtype {
-            DType::F32 => RANDOM_NORMAL::<f32>::instance(),
-            DType::F64 => RANDOM_NORMAL::<f64>::instance(),
-            _ => return Err(Error::new(ErrorKind::Input, format!("random numbers are f32 or f64, not {dtype}"))),
-        };
-        let (row_stride, col_stride) = if is_by_columns { (1, self.cols as u64) } else { (self.cols as u64, 1) };
+        if !matches!(dtype, DType::F32 | DType::F64) {
+            return Err(Error::new(ErrorKind::Input, format!("random numbers are f32 or f64, not {dtype}")));
+        }
         let ports = vec![operands.output(stored)];
         tiling::job(machine, operands, ports, move |program, tile, _, output| {
             let Rect { top, left, .. } = tile.transposed_if(is_by_columns);
-            let (seed, first) = (drawing.seed, drawing.number((top, left)) as u64);
-            program.launch(
-                kernel,
-                tile.shape(),
-                RandomNormalArguments { output: output.tile, seed, first, row_stride, col_stride },
-            )
+            drawing.fill(program, TypedTile { transposed: is_by_columns, ..output }, (top, left))
         })
     }
 

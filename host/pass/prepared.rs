@@ -145,6 +145,11 @@ impl<'a> Prepared<'a> {
         Chain::new(self.steps.iter().map(|step| (step.action, step.table())))
     }
 
+    /// Whether the steps have the [form](Chain::shifts_then_scales_columns) that the thin GEMM applies by itself.
+    pub(crate) fn only_shifts_and_scales_stored_columns(&self) -> bool {
+        self.chain().transposed_if(self.elements.as_stored().1).shifts_then_scales_columns()
+    }
+
     /// Checks that the vectors are real and fit the matrix, and that a complex matrix is only shifted and scaled.
     pub fn check(&self) -> Result<()> {
         checks::real(self.vectors())?;

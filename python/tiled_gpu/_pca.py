@@ -36,8 +36,8 @@ class Fit:
     residual: float
     """The smallest tolerance that all components meet: the largest ‖Cv - λv‖ / λ, with C the covariance."""
     passes: int
-    _weights: Array = field(repr=False)
-    """The components as columns, which are also divided by their deviations if the scores are whitened."""
+    _deviations: Array | None = field(repr=False)
+    """What the scores along each component are divided by, if they are whitened."""
     _preparation: dict[str, Any] = field(repr=False)
     """The keywords `missing`, `subtract` and `divide` that the fit was made with."""
 
@@ -76,7 +76,10 @@ class Fit:
         source, steps = call.prepared(samples, skips_missing=True)
         rows = {"fill": self.column_means, "subtract": self.mean, "divide": self.scale}
         prepared = source, [*steps, *((name, call.input(row)) for name, row in rows.items())]
-        return call.run_one(_native.matmul(prepared, call.input(self._weights), 1.0, 0.0), out)
+        weights = self.components.T
+        if self._deviations is not None:
+            weights = (weights / np.where(self._deviations > 0, self._deviations, np.inf)).astype(weights.dtype)
+        return call.run_one(_native.matmul(prepared, call.input(weights), 1.0, 0.0), out)
 
 
 def _can_hold(dtype: np.dtype[Any], value: float) -> bool:
@@ -148,7 +151,6 @@ def pca(
         return values
     components, variances, mean, scale, *rest, means = values
     figures = {name: call.report[name] for name in ("total_variance", "converged", "residual", "passes")}
-    deviations = np.sqrt(call.report["variances"]) if whiten else np.ones(k)
-    weights = (components.T / np.where(deviations > 0, deviations, np.inf)).astype(components.dtype)
+    deviations = np.sqrt(call.report["variances"]) if whiten else None
     arrays = components, variances, mean, scale, means, rest[0] if rest else None
-    return Fit(*arrays, **figures, _weights=weights, _preparation=dict(call.steps))
+    return Fit(*arrays, **figures, _deviations=deviations, _preparation=dict(call.steps))

@@ -1,6 +1,6 @@
 //! Chooses a PCA's method by a small model of each one's time, and says how much of the matrix to cache.
 
-use super::lanczos::{block_width, device_bytes};
+use super::lanczos::{BLOCK_UNIT, block_width, device_bytes};
 use super::{Pca, PcaMethod};
 use crate::base::size;
 use crate::matrix::Storage;
@@ -46,6 +46,9 @@ const DEVICE_BYTES_PER_GRAM_ELEMENT: usize = 24;
 /// The device memory that a pass needs for one element of a block of vectors. It is enough to continue in f64.
 const DEVICE_BYTES_PER_BLOCK_ELEMENT: usize = 96;
 
+/// A stored row of the prepared copy is a whole number of sectors of f32.
+const ALIGNED_ELEMENTS: usize = 8;
+
 pub struct Choice {
     pub uses_gram: bool,
     /// Whether the Gram method's dense algebra runs on the device.
@@ -56,6 +59,8 @@ pub struct Choice {
     pub room_beside_gram_cache: Option<usize>,
     /// What the iterative method's cache leaves of each device's budget, if there is room for a cache.
     pub room_beside_cache: Option<usize>,
+    /// The device memory that the iterative method leaves unused, once the whole matrix is on the device.
+    unused_bytes: usize,
     /// A guess at how many products the iterative method takes.
     pub products: usize,
     /// Why this method was chosen, in words.
@@ -68,7 +73,25 @@ pub fn gram_width(order: usize, count: usize) -> usize {
     if order > LARGEST_DIRECT_ORDER.max(FEWEST_BLOCKS_FOR_LANCZOS * width) { width } else { order }
 }
 
+/// The elements that a stored row of this length takes in the prepared copy.
+pub fn padded_length(length: usize) -> usize {
+    length.next_multiple_of(ALIGNED_ELEMENTS)
+}
+
 impl Choice {
+    /// Whether an iteration with blocks of this width should apply the steps of `a` once, and keep the result on the device.
+    ///
+    /// Otherwise each GEMM runs the prologue, which takes longer than the GEMM itself. The thin GEMM needs no prologue.
+    pub fn copies(&self, a: &Prepared, arithmetic: DType, width: usize) -> bool {
+        let (rows, cols) = a.elements.as_stored().0.shape();
+        let suits_thin_gemm = width <= BLOCK_UNIT
+            && arithmetic == DType::F32
+            && matches!(a.elements.dtype(), DType::F32 | DType::I8 | DType::U8)
+            && a.only_shifts_and_scales_stored_columns();
+        let bytes = rows.saturating_mul(padded_length(cols)).saturating_mul(arithmetic.size());
+        a.has_steps() && !suits_thin_gemm && bytes <= self.unused_bytes
+    }
+
     pub fn new(pca: &Pca, a: &Prepared, arithmetic: DType, sequence: &Sequence) -> Result<Self> {
         let machine = sequence.machine()?;
         let ((rows, cols), is_f64) = (a.shape(), arithmetic == DType::F64);
@@ -88,7 +111,8 @@ impl Choice {
             (is_wanted && bytes <= machine.device_budget / 2).then_some(bytes)
         };
         let squares = order.saturating_mul(order);
-        let for_decomposing = on_device(order, gram_width(order, pca.count), squares.saturating_mul(size_of::<f64>()));
+        let for_decomposing =
+            on_device(order, gram_width(order, pca.count), squares.saturating_mul(2 * size_of::<f64>()));
         let for_basis = on_device(cols, width.min(rows), 0);
 
         // A matrix that the caller has cached, or that lies on the device, needs no cache of ours.
@@ -97,12 +121,17 @@ impl Choice {
             (_, Storage::Resident(..)) => Some(bytes),
             _ => None,
         };
-        let cache_beside = |needed: usize| {
-            let room = ROOM_FOR_TILES.min(machine.device_budget / 4).saturating_add(needed);
-            if held_already.is_some() { 0 } else { machine.device_budget.saturating_sub(room) }
+        let budget_beside = |needed: usize| {
+            machine.device_budget.saturating_sub(ROOM_FOR_TILES.min(machine.device_budget / 4).saturating_add(needed))
         };
+        let cache_beside = |needed: usize| if held_already.is_some() { 0 } else { budget_beside(needed) };
         let for_blocks = cols.saturating_mul(width).saturating_mul(DEVICE_BYTES_PER_BLOCK_ELEMENT);
-        let for_iterating = cache_beside(for_blocks.saturating_add(for_basis.unwrap_or(0)));
+        let needed_to_iterate = for_blocks.saturating_add(for_basis.unwrap_or(0));
+        let for_iterating = cache_beside(needed_to_iterate);
+        let unused_bytes = match sequence.device_count() == 1 && !sequence.is_dry() {
+            true => budget_beside(needed_to_iterate).saturating_sub(if held_already.is_some() { 0 } else { bytes }),
+            false => 0,
+        };
         // Iterations may follow the Gram method, so its cache leaves room for them too.
         let for_gram = match cols > rows || pca.scores || !a.is_plain() {
             true => {
@@ -149,6 +178,7 @@ impl Choice {
             iterates_on_device,
             room_beside_gram_cache,
             room_beside_cache,
+            unused_bytes,
             products,
             reason,
         })

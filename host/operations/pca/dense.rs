@@ -3,19 +3,25 @@
 //! Large matrices stay on the device, and each operation on them is a small pass. Small matrices would not repay the launches, so
 //! they stay on the host, where [`tall`] works on them. The eigensolver sees both kinds as views.
 
+use super::columns::row;
 use super::numbers::Numbers;
 use super::tall;
 use crate::engine::Sequence;
 use crate::gemm::Product;
-use crate::operations::copy::Copying;
-use crate::pass::{Action, Pass, Prepared, Task};
+use crate::matrix::Storage;
+use crate::operations::{copy::Copying, map::Mapping, random::Drawing};
+use crate::pass::whole::OnWholeTiles;
+use crate::pass::{Action, Pass, Prepared, PreparedTile, Task};
 use crate::reduction::Reduction;
-use crate::{DType, Per, Precision, ResidentMatrix, Result, Statistic, View, ViewMut};
+use crate::triangular::diagonal_of;
+use crate::{DType, Operator, Per, Precision, ResidentMatrix, Result, Statistic, View, ViewMut};
 use faer::Mat;
+use fastrand::Rng;
 
-/// A matrix of f64 whose columns are contiguous.
+/// A matrix whose columns are contiguous. It holds f64, unless it is an [operand](Dense::operand).
 pub enum Matrix {
     OnHost(Mat<f64>),
+    OperandOnHost(Numbers),
     /// The device holds the transpose, by rows.
     OnDevice(ResidentMatrix),
 }
@@ -24,6 +30,7 @@ impl Matrix {
     pub fn view(&self) -> View<'_> {
         match self {
             Self::OnHost(matrix) => tall::view(matrix.as_ref()),
+            Self::OperandOnHost(numbers) => numbers.view(),
             Self::OnDevice(transpose) => transpose.view().t(),
         }
     }
@@ -31,6 +38,7 @@ impl Matrix {
     pub fn view_mut(&mut self) -> ViewMut<'_> {
         match self {
             Self::OnHost(matrix) => tall::view_mut(matrix),
+            Self::OperandOnHost(numbers) => numbers.view_mut(),
             Self::OnDevice(transpose) => transpose.view_mut().t(),
         }
     }
@@ -74,6 +82,15 @@ impl Dense<'_, '_> {
         }
     }
 
+    /// A matrix for a pass over the data to read or to write, in the type of that pass's arithmetic. Several devices share
+    /// such a matrix through the host.
+    pub fn operand(&mut self, dtype: DType, (rows, cols): (usize, usize)) -> Result<Matrix> {
+        match self.is_on_device && self.sequence.device_count() == 1 && !self.sequence.is_dry() {
+            true => self.sequence.matrix_on_device(dtype, (cols, rows)).map(Matrix::OnDevice),
+            false => Numbers::zeros(dtype, (rows, cols)).map(Matrix::OperandOnHost),
+        }
+    }
+
     pub fn free(&mut self, matrices: impl IntoIterator<Item = Matrix>) {
         for matrix in matrices {
             if let Matrix::OnDevice(matrix) = matrix {
@@ -82,13 +99,14 @@ impl Dense<'_, '_> {
         }
     }
 
-    /// Moves a matrix to where the operations run.
-    pub fn upload(&mut self, matrix: Mat<f64>) -> Result<Matrix> {
-        if !self.is_on_device {
-            return Ok(Matrix::OnHost(matrix));
+    /// Moves a matrix to the host, unless it is there already.
+    pub fn move_to_host(&mut self, matrix: Matrix) -> Result<Mat<f64>> {
+        if let Matrix::OnHost(matrix) = matrix {
+            return Ok(matrix);
         }
-        let mut uploaded = self.matrix(matrix.shape())?;
-        self.copy(tall::view(matrix.as_ref()), uploaded.view_mut()).map(|()| uploaded)
+        let copy = self.download(matrix.view());
+        self.free([matrix]);
+        copy
     }
 
     pub fn download(&mut self, matrix: View) -> Result<Mat<f64>> {
@@ -97,29 +115,59 @@ impl Dense<'_, '_> {
     }
 
     pub fn copy(&mut self, from: View, to: ViewMut) -> Result<()> {
-        if self.is_on_device {
-            return self.run(Copying(from.into()), [to]);
+        self.scale(from, [None, None], to)
+    }
+
+    /// Copies a matrix, and multiplies each element by the factors of its row and of its column. A single factor serves all the
+    /// rows or all the columns. Either matrix may be an [operand](Self::operand).
+    pub fn scale(&mut self, from: View, [of_rows, of_cols]: [Option<&[f64]>; 2], to: ViewMut) -> Result<()> {
+        if self.is_on_device && !self.sequence.is_dry() {
+            let vectors = of_rows.map(|factors| row(factors).t()).into_iter().chain(of_cols.map(row));
+            let scaled = vectors.fold(Prepared::from(from), |matrix, vector| matrix.then(Action::Multiply, [vector]));
+            return self.run(Copying(scaled), [to]);
         }
-        tall::on_host_mut(to).copy_from(tall::on_host(from));
+        let ([of_rows, of_cols], from) = ([of_rows, of_cols].map(|it| it.unwrap_or(&[1.0])), tall::elements(from));
+        let factor = |factors: &[f64], index: usize| factors[index.min(factors.len() - 1)];
+        tall::fill(to, |i, j| from(i, j) * factor(of_rows, i) * factor(of_cols, j));
         Ok(())
     }
 
-    /// The matrix in the type of a pass over the data.
-    pub fn rounded(&mut self, dtype: DType, matrix: View) -> Result<Numbers> {
-        if !self.is_on_device {
-            return Numbers::rounded(dtype, tall::on_host(matrix));
+    /// Fills a matrix with random numbers whose mean is 0.
+    pub fn randomize(&mut self, matrix: ViewMut, random: &mut Rng) -> Result<()> {
+        let (seed, (_, cols)) = (random.u64(..), matrix.view().shape());
+        if self.is_on_device {
+            return self.run(Drawing { seed, first: 0, cols }, [matrix]);
         }
-        let mut numbers = Numbers::zeros(dtype, matrix.shape())?;
-        self.run(Copying(matrix.into()), [numbers.view_mut()]).map(|()| numbers)
+        tall::fill(matrix, |i, j| kernels::random::normal::normal(seed, (i * cols + j) as u64));
+        Ok(())
     }
 
-    /// `to = factor · from`.
-    pub fn widen(&mut self, from: &Numbers, factor: f64, to: ViewMut) -> Result<()> {
-        if !self.is_on_device {
-            return self.copy(tall::view(from.to_matrix(factor).as_ref()), to);
+    /// The diagonal of a square matrix, which may be an [operand](Self::operand).
+    pub fn diagonal(&mut self, square: View) -> Result<Vec<f64>> {
+        let (order, _) = square.shape();
+        if matches!(square.storage(), Storage::Pageable(_)) {
+            let element = tall::elements(square);
+            return Ok((0..order).map(|i| element(i, i)).collect());
         }
-        let factor = [factor];
-        self.run(Copying(Prepared::from(from.view()).then(Action::Multiply, [View::new(&factor, 1, 1)?])), [to])
+        let mut diagonal = vec![0.0; order];
+        // SAFETY: the only step is the prologue, on separate tiles.
+        let pass = unsafe {
+            OnWholeTiles::new([square.into()], |program, inputs, outputs| {
+                PreparedTile::from(diagonal_of(inputs[0].elements)).apply(program, outputs[0])
+            })
+        };
+        self.run(pass, [ViewMut::new(&mut diagonal, order, 1)?]).map(|()| diagonal)
+    }
+
+    /// `target = images - vectors · diag(values)`, whose columns are the residuals of eigenpairs.
+    pub fn set_residuals(&mut self, target: ViewMut, images: View, vectors: View, values: &[f64]) -> Result<()> {
+        if self.is_on_device {
+            let inputs = [images.into(), Prepared::from(vectors).then(Action::Multiply, [row(values)])];
+            return self.run(Mapping { operator: Operator::Sub, inputs }, [target]);
+        }
+        let [images, vectors] = [images, vectors].map(tall::elements);
+        tall::fill(target, |i, j| images(i, j) - vectors(i, j) * values[j]);
+        Ok(())
     }
 
     /// `target = a · weights`.

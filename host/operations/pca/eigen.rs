@@ -139,9 +139,15 @@ impl Solver {
             let order = scales.len();
             let pairs = match whole.filter(|_| found == 0) {
                 _ if self.width < order => {
-                    start.resize_with(order, self.width, |_, _| random.f64() - 0.5);
                     let mut is_finished = self.stopping_rule(wanted, rounding);
-                    lanczos::iterate(dense, start, &mut random, &mut multiply_deflated, &mut is_finished)?
+                    lanczos::iterate(
+                        dense,
+                        start.as_ref(),
+                        self.width,
+                        &mut random,
+                        &mut multiply_deflated,
+                        &mut is_finished,
+                    )?
                 }
                 Some(whole) => lanczos::directly(dense, whole, self.count)?,
                 None => {
@@ -164,6 +170,7 @@ impl Solver {
             values.extend(pairs.values[..settled].iter().map(|value| value.max(0.0)));
             if settled == wanted {
                 values.resize(self.count, 0.0);
+                dense.free([pairs.images]);
                 let mut vectors = pairs.vectors;
                 vectors.truncate(order, self.count - found);
                 let vectors = if found == 0 { vectors } else { deflation.expand_columns(vectors.as_ref(), true) };
@@ -171,7 +178,8 @@ impl Solver {
             }
             // A vector's image is one step of the power method further on. In that step each element has become accurate
             // relative to its own coordinate's scale, which deflation needs.
-            (0..settled).for_each(|pair| deflation.deflate(pairs.images.col_as_slice(pair).to_vec()));
+            let images = dense.move_to_host(pairs.images)?;
+            (0..settled).for_each(|pair| deflation.deflate(images.col_as_slice(pair).to_vec()));
             start = deflation.reduce_columns(pairs.vectors.get(.., settled..).to_owned());
         }
     }
@@ -246,8 +254,11 @@ fn exposures(scales: &[f64], vectors: MatRef<f64>) -> Vec<f64> {
         for &axis in &axes {
             bound = bound.min(of_larger_axes + scales[axis].powi(2));
             of_larger_axes += scales[axis].powi(2) * diagonal_of_p[axis].max(f64::EPSILON);
-            diagonal_of_p[axis] -= vectors[(axis, pair)].powi(2);
+            if of_larger_axes >= bound {
+                break;
+            }
         }
+        diagonal_of_p.iter_mut().zip(vectors.col(pair).iter()).for_each(|(share, element)| *share -= element * element);
         bound.min(of_larger_axes)
     };
     (0..vectors.ncols()).map(exposure).collect()
@@ -264,9 +275,9 @@ mod tests {
         let solver =
             Solver { count, rank, width, tolerance, roundoff, gram_error: None, is_last_resort: true, seed: 1 };
         let mut multiply = |_: &mut Dense, block: View, image: ViewMut| {
-            let block = tall::on_host(block);
+            let block = tall::on_host::<f64>(block);
             products += 1;
-            tall::on_host_mut(image).copy_from(Mat::from_fn(rank, block.ncols(), |i, j| diagonal[i] * block[(i, j)]));
+            tall::fill(image, |i, j| diagonal[i] * block[(i, j)]);
             Ok(())
         };
         let engine = crate::Engine::builder().open().unwrap();

@@ -10,12 +10,12 @@
 //! A method that misses the tolerance in f32 starts again in f64. A Gram matrix holds the squares of the data, and so only
 //! half of their digits. If it misses the tolerance in f64 too, the iterative method takes over.
 
-use super::choice::{Choice, gram_width};
+use super::choice::{Choice, gram_width, padded_length};
 use super::columns::{Columns, HOST_BYTES_PER_COLUMN, row, safe_range};
-use super::dense::Dense;
+use super::dense::{Dense, Matrix};
 use super::eigen::{Eigenpairs, Solver};
 use super::{Pca, check_host_memory, lanczos, numbers::Numbers, tall, verify, whitening_factor};
-use crate::base::{Advice, Setting, abandonable, on_all_cores, size};
+use crate::base::{Advice, Setting, abandonable, size};
 use crate::engine::{Call, Sequence};
 use crate::gemm::{Product, Syrk};
 use crate::input::Missing;
@@ -23,14 +23,14 @@ use crate::operations::{copy::Copying, gram_matmul::GramProduct};
 use crate::pass::Task;
 use crate::pass::{FloatLimits, Prepared};
 use crate::reduction::Reduction;
-use crate::{Convergence, DType, Error, ErrorKind, Per, Precision, Result, Statistic, View, ViewMut};
-use faer::{Mat, MatRef};
-use rayon::prelude::*;
+use crate::{Convergence, DType, Error, ErrorKind, Per, Precision, ResidentMatrix, Result, Statistic, View, ViewMut};
+use faer::Mat;
 use std::rc::Rc;
 
 /// The shares of the remaining progress that each kind of pass stands for.
 const MEASURING_SHARE: f64 = 0.45;
 const GRAM_SHARE: f64 = 0.8;
+const COPYING_SHARE: f64 = 0.1;
 const ITERATION_SHARE: f64 = 0.25;
 const SCORES_SHARE: f64 = 0.95;
 
@@ -67,14 +67,14 @@ pub fn run(pca: &Pca, sequence: &mut Sequence, call: Call, mut outputs: Vec<View
     room.map(|room| sequence.keep(elements, room, arithmetic)).transpose()?;
     sequence.run(&input.passes(), done)?;
     let dense = Dense { sequence, is_on_device: choice.decomposes_on_device, passes, done, end };
-    let mut fit = Fit { pca, dense, a, arithmetic, tolerance, measured: None };
+    let mut fit = Fit { pca, dense, a, arithmetic, tolerance, measured: None, prepared_copy: None };
     let by_gram = choice.uses_gram.then(|| fit.in_f32_or_f64(Fit::by_gram)).transpose()?;
     let by_gram = by_gram.filter(|found| !fit.has_missed_tolerance(found));
     let iterates = by_gram.is_none();
     fit.dense.is_on_device = choice.iterates_on_device;
     let room = choice.room_beside_cache.filter(|_| iterates).or(room);
     let kept = room.map(|room| fit.dense.sequence.keep(elements, room, fit.arithmetic)).transpose()?;
-    let mut found = by_gram.map_or_else(|| fit.in_f32_or_f64(|fit| fit.by_iterating(choice.products)), Ok)?;
+    let mut found = by_gram.map_or_else(|| fit.in_f32_or_f64(|fit| fit.by_iterating(&choice)), Ok)?;
     fit.check_convergence(&found)?;
 
     let Found { columns, pairs } = &mut found;
@@ -82,9 +82,11 @@ pub fn run(pca: &Pca, sequence: &mut Sequence, call: Call, mut outputs: Vec<View
     let prepared = columns.prepare(fit.a.clone());
     if pca.scores {
         let factor = |pair: usize| if pca.whiten { whitening_factor(pairs.values[pair]) } else { columns.unit };
-        let weights = Mat::from_fn(cols, pca.count, |col, pair| pairs.vectors[(col, pair)] * factor(pair));
-        let weights = Numbers::rounded(fit.arithmetic, weights.as_ref())?;
-        let scores = Product { factors: [prepared.clone(), weights.view().into()], blend: None };
+        let factors: Vec<f64> = (0..pca.count).map(factor).collect();
+        let mut weights = fit.dense.operand(fit.arithmetic, (cols, pca.count))?;
+        fit.dense.scale(tall::view(pairs.vectors.as_ref()), [None, Some(&factors)], weights.view_mut())?;
+        let samples = fit.prepared_copy.as_ref().map_or(prepared.clone(), |copy| copy.view().into());
+        let scores = Product { factors: [samples, weights.view().into()], blend: None };
         fit.dense.end = 1.0;
         fit.dense.pass_over_data(scores, [outputs.remove(SCORES_RESULT)], SCORES_SHARE)?;
     }
@@ -138,6 +140,30 @@ struct Fit<'a, 's> {
     tolerance: f64,
     /// The result of [`Self::measure`], which needs its pass only once.
     measured: Option<Rc<Columns>>,
+    prepared_copy: Option<PreparedCopy>,
+}
+
+/// The input after all its steps, on the device and in the type of the arithmetic. Passes over it need no prologue.
+struct PreparedCopy {
+    /// The elements have the input's stored order, and each stored row is padded so that vectorized loads can read it.
+    padded: ResidentMatrix,
+    stored_cols: usize,
+    is_transposed: bool,
+}
+
+impl PreparedCopy {
+    fn new(dense: &mut Dense, a: &Prepared, dtype: DType) -> Result<Self> {
+        let (stored, is_transposed) = a.elements.as_stored();
+        let (stored_rows, stored_cols) = stored.shape();
+        let mut padded = dense.sequence.matrix_on_device(dtype, (stored_rows, padded_length(stored_cols)))?;
+        let output = padded.view_mut().slice(.., ..stored_cols);
+        dense.pass_over_data(Copying(a.transposed_if(is_transposed)), [output], COPYING_SHARE)?;
+        Ok(Self { padded, stored_cols, is_transposed })
+    }
+
+    fn view(&self) -> View<'_> {
+        self.padded.view().slice(.., ..self.stored_cols).transposed_if(self.is_transposed)
+    }
 }
 
 /// The outcome of one method.
@@ -247,7 +273,7 @@ impl Fit<'_, '_> {
         }
         let columns = self.measure()?;
         let (shorter_side, dtype) = (columns.prepare(self.a.clone()).transposed_if(cols > rows), self.arithmetic);
-        let mut gram = Numbers::zeros(dtype, (order, order))?;
+        let mut gram = self.dense.operand(dtype, (order, order))?;
         self.dense.pass_over_data(Syrk { a: shorter_side.clone(), centers: false }, [gram.view_mut()], GRAM_SHARE)?;
         let mut found = self.decompose(columns.clone(), gram, vec![1.0; order], vec![0.0; order])?;
         if cols <= rows || self.has_missed_tolerance(&found) {
@@ -255,13 +281,16 @@ impl Fit<'_, '_> {
         }
 
         // The eigenvectors are combinations of the rows, and the components are those combinations.
-        let weights = Numbers::rounded(dtype, found.pairs.vectors.as_ref())?;
+        let mut weights = self.dense.operand(dtype, (rows, self.pca.count))?;
+        self.dense.copy(tall::view(found.pairs.vectors.as_ref()), weights.view_mut())?;
         let mut directions = Numbers::zeros(dtype, (cols, self.pca.count))?;
         let product = Product { factors: [shorter_side, weights.view().into()], blend: None };
         self.dense.pass_over_data(product, [directions.view_mut()], GRAM_SHARE)?;
+        self.dense.free([weights]);
         check_host_memory(self.a.elements, cols * self.pca.count * HOST_BYTES_PER_RESULT)?;
         // The directions are orthogonal already, except for those beyond the rank, which are only rounding errors.
-        let orthonormalize = move || directions.to_matrix(1.0).qr().compute_thin_Q();
+        let count = self.pca.count;
+        let orthonormalize = move || Mat::from_fn(cols, count, tall::elements(directions.view())).qr().compute_thin_Q();
         found.pairs.vectors = abandonable(orthonormalize, || self.dense.sequence.poll())?;
         Ok(found)
     }
@@ -269,16 +298,18 @@ impl Fit<'_, '_> {
     /// Takes the columns' statistics from their Gram matrix. It finds nothing if squares have overflowed or underflowed.
     fn by_gram_in_one_pass(&mut self) -> Result<Option<Found>> {
         let ((rows, cols), centers, dtype) = (self.a.shape(), self.pca.center, self.arithmetic);
-        let (mut gram, mut mean) = (Numbers::zeros(dtype, (cols, cols))?, vec![0.0f64; 2 * cols]);
+        let (mut gram, mut mean) = (self.dense.operand(dtype, (cols, cols))?, vec![0.0f64; 2 * cols]);
         let outputs = [gram.view_mut(), ViewMut::new(&mut mean, 2, cols)?];
         self.dense.pass_over_data(Syrk { a: self.a.clone(), centers: true }, outputs, GRAM_SHARE)?;
 
         // The fit needs the means even if it does not centre. Their squares are then added to the Gram matrix again.
         let (remainder, safe) = (mean.split_off(cols), safe_range(dtype));
         let offsets: Vec<f64> = (0..cols).map(|col| if centers { 0.0 } else { mean[col] + remainder[col] }).collect();
-        let spread = |col: usize| (gram.get(col, col) / rows as f64).sqrt().hypot(offsets[col]);
+        let squares = self.dense.diagonal(gram.view())?;
+        let spread = |col: usize| (squares[col] / rows as f64).sqrt().hypot(offsets[col]);
         let spreads: Vec<f64> = (0..cols).map(spread).collect();
         if spreads.iter().any(|spread| *spread != 0.0 && !safe.contains(spread)) {
+            self.dense.free([gram]);
             return Ok(None);
         }
         // A spread of 0 may also come from numbers so tiny that their squares vanish. Such a column matters only if it is
@@ -292,6 +323,7 @@ impl Fit<'_, '_> {
             false => Rc::new(Columns::new(self.pca, &self.a, [mean, remainder, spreads, vec![1.0; cols]])?),
         };
         if constant.iter().any(|&col| columns.deviations[col] > 0.0) {
+            self.dense.free([gram]);
             return Ok(None);
         }
         let factors = (0..cols).map(|col| columns.divisor(col).recip()).collect();
@@ -300,31 +332,37 @@ impl Fit<'_, '_> {
 
     /// Finds the eigenpairs of a Gram matrix, once each column of the data has had its offset added, and has been multiplied
     /// by its factor. Only a centred column may have an offset.
-    fn decompose(
-        &mut self,
-        columns: Rc<Columns>,
-        gram: Numbers,
-        factors: Vec<f64>,
-        offsets: Vec<f64>,
-    ) -> Result<Found> {
+    fn decompose(&mut self, columns: Rc<Columns>, gram: Matrix, factors: Vec<f64>, offsets: Vec<f64>) -> Result<Found> {
         let ((rows, cols), order, dtype) = (self.a.shape(), factors.len(), gram.view().dtype());
         if self.dense.sequence.is_dry() {
             return Ok(Found { columns, pairs: self.unknown_pairs(order) });
         }
         let solver = self.solver(&columns, gram_width(order, self.pca.count), DType::F64);
         let per_degree_of_freedom = self.per_degree_of_freedom();
-        let mut covariance = tall::zeros(order, order);
-        tall::for_each_column(&mut covariance, &|j, column| {
-            for (i, element) in column.iter_mut().enumerate() {
-                let sum = gram.get(i, j) + rows as f64 * offsets[i] * offsets[j];
-                *element = sum * factors[i] * factors[j] * per_degree_of_freedom;
+        let mut covariance = self.dense.matrix((order, order))?;
+        let fill = |dense: &mut Dense, covariance: &mut Matrix, factors: &[f64], weight: f64| {
+            let weighted: Vec<f64> = factors.iter().map(|factor| factor * weight).collect();
+            dense.scale(gram.view(), [Some(factors), Some(&weighted)], covariance.view_mut())?;
+            if offsets.iter().any(|&offset| offset != 0.0) {
+                let left: Vec<f64> = (0..order).map(|i| offsets[i] * factors[i]).collect();
+                let right: Vec<f64> = (0..order).map(|j| -(rows as f64) * offsets[j] * weighted[j]).collect();
+                dense.subtract_product(covariance.view_mut(), row(&left).t(), row(&right))?;
             }
-        });
-        drop(gram);
-        let scales: Vec<f64> = (0..order).map(|i| covariance[(i, i)].sqrt()).collect();
-        let gram_error = Some(gram_error(covariance.as_ref(), &scales, dtype, rows.max(cols)));
+            Result::Ok(())
+        };
 
-        let covariance = self.dense.upload(covariance)?;
+        // The matrix first holds the columns' correlations, which tell how large its rounding errors are.
+        let squares = self.dense.diagonal(gram.view())?;
+        let lengths: Vec<f64> = (0..order).map(|i| (squares[i] + rows as f64 * offsets[i].powi(2)).sqrt()).collect();
+        let reciprocals: Vec<f64> =
+            lengths.iter().map(|&length| if length > 0.0 { length.recip() } else { 0.0 }).collect();
+        fill(&mut self.dense, &mut covariance, &reciprocals, 1.0)?;
+        let correlation = self.dense.norms(covariance.view())?.into_iter().fold(0.0, f64::max);
+        let gram_error = Some(gram_error(correlation, dtype, rows.max(cols)));
+        fill(&mut self.dense, &mut covariance, &factors, per_degree_of_freedom)?;
+        self.dense.free([gram]);
+
+        let scales = (0..order).map(|i| lengths[i] * factors[i] * per_degree_of_freedom.sqrt()).collect();
         let mut multiply =
             |dense: &mut Dense, block: View, image: ViewMut| dense.set_product(image, covariance.view(), block);
         let pairs =
@@ -333,31 +371,34 @@ impl Fit<'_, '_> {
         Ok(Found { columns, pairs })
     }
 
-    fn by_iterating(&mut self, expected_products: usize) -> Result<Found> {
+    fn by_iterating(&mut self, choice: &Choice) -> Result<Found> {
         let (rows, cols) = self.a.shape();
         let width = lanczos::block_width(cols, self.pca.count).min(rows);
         let columns = self.measure()?;
         check_host_memory(self.a.elements, lanczos::host_bytes(cols, width))?;
-        let (a, dtype, factor) = (columns.prepare(self.a.clone()), self.arithmetic, self.per_degree_of_freedom());
-        let pass = |dense: &mut Dense, q: Numbers| {
-            let mut image = Numbers::zeros(dtype, q.view().shape())?;
-            let product = GramProduct { a: a.clone(), q: q.view().into() };
-            dense.pass_over_data(product, [image.view_mut()], ITERATION_SHARE).map(|()| image)
+        let (mut a, dtype, factor) = (columns.prepare(self.a.clone()), self.arithmetic, self.per_degree_of_freedom());
+        let solver = Solver { is_last_resort: dtype == DType::F64, ..self.solver(&columns, width, dtype) };
+        self.dense.free(self.prepared_copy.take().map(|copy| Matrix::OnDevice(copy.padded)));
+        if choice.copies(&a, dtype, width) {
+            a = self.prepared_copy.insert(PreparedCopy::new(&mut self.dense, &a, dtype)?).view().into();
+        }
+        let (mut q, mut product) =
+            (self.dense.operand(dtype, (cols, width))?, self.dense.operand(dtype, (cols, width))?);
+        let pass = |dense: &mut Dense, q: View, product: ViewMut| {
+            dense.pass_over_data(GramProduct { a: a.clone(), q: q.into() }, [product], ITERATION_SHARE)
         };
         if self.dense.sequence.is_dry() {
-            for _ in 0..expected_products {
-                pass(&mut self.dense, Numbers::zeros(dtype, (cols, width))?)?;
-            }
+            (0..choice.products).try_for_each(|_| pass(&mut self.dense, q.view(), product.view_mut()))?;
             return Ok(Found { columns: columns.clone(), pairs: self.unknown_pairs(cols) });
         }
-        // One block goes through the host on each pass, from where all the devices can read it. The basis stays where it is.
         let mut multiply = |dense: &mut Dense, block: View, image: ViewMut| {
-            let block = dense.rounded(dtype, block)?;
-            let product = pass(dense, block)?;
-            dense.widen(&product, factor, image)
+            let (_, count) = block.shape();
+            dense.copy(block, q.view_mut().slice(.., ..count))?;
+            pass(dense, q.view().slice(.., ..count), product.view_mut().slice(.., ..count))?;
+            dense.scale(product.view().slice(.., ..count), [None, Some(&[factor])], image)
         };
-        let solver = Solver { is_last_resort: dtype == DType::F64, ..self.solver(&columns, width, dtype) };
         let pairs = solver.solve(&mut self.dense, columns.deviations.clone(), None, &mut multiply)?;
+        self.dense.free([q, product]);
         Ok(Found { columns: columns.clone(), pairs })
     }
 
@@ -369,17 +410,11 @@ impl Fit<'_, '_> {
 }
 
 /// Estimates the norm of the rounding errors in a Gram matrix, once it is scaled to a diagonal of ones. Each of its
-/// elements is a sum of so many `terms` in `dtype`.
+/// elements is a sum of so many `terms` in `dtype`, and `correlation` is the largest norm of any scaled column.
 ///
 /// The errors of a sum add up like a random walk, in steps that are relative to the sum so far. So they are largest on the
 /// diagonal and between correlated columns, and the errors of separate partial sums partly cancel.
-fn gram_error(gram: MatRef<f64>, scales: &[f64], dtype: DType, terms: usize) -> f64 {
-    let reciprocals: Vec<f64> = scales.iter().map(|&scale| if scale > 0.0 { scale.recip() } else { 0.0 }).collect();
-    let squared_correlations = |j: usize| -> f64 {
-        gram.col(j).iter().zip(&reciprocals).map(|(element, of_row)| (element * of_row * reciprocals[j]).powi(2)).sum()
-    };
-    let correlation =
-        on_all_cores(|| (0..scales.len()).into_par_iter().map(squared_correlations).reduce(|| 0.0, f64::max)).sqrt();
+fn gram_error(correlation: f64, dtype: DType, terms: usize) -> f64 {
     let terms = terms as f64;
     let in_one_sum = if dtype == DType::F64 { terms } else { terms.min(LONGEST_F32_SUM) };
     let roundings = 0.5 * in_one_sum.sqrt() + correlation * (1.0 + 0.25 * in_one_sum / terms.sqrt());

@@ -9,7 +9,7 @@ use faer::{Mat, MatRef};
 use fastrand::Rng;
 
 /// A block is a whole number of the thin GEMM's tiles, which cost the same whether they are full or not.
-const BLOCK_UNIT: usize = 32;
+pub const BLOCK_UNIT: usize = 32;
 
 /// The basis grows to so many blocks, and then restarts from its better half.
 const MOST_BLOCKS: usize = 6;
@@ -24,8 +24,8 @@ pub struct RitzPairs {
     pub residuals: Vec<f64>,
     /// Orthonormal columns.
     pub vectors: Mat<f64>,
-    /// C times the vectors.
-    pub images: Mat<f64>,
+    /// The first columns are C times the vectors. Only a deflation needs them, so they stay where they were computed.
+    pub images: Matrix,
 }
 
 /// How many vectors to multiply at once, to find `count` pairs. The spare vectors widen the gap between eigenvalues that
@@ -57,32 +57,37 @@ pub fn device_bytes(order: usize, width: usize) -> usize {
 /// Finds `count` pairs from the decomposition of the whole matrix.
 pub fn directly(dense: &mut Dense, matrix: View, count: usize) -> Result<RitzPairs> {
     let (order, _) = matrix.shape();
-    let (mut values, mut vectors) = spectral::decompose(dense, matrix)?;
+    let (mut values, all_vectors) = spectral::decompose(dense, matrix)?;
     values.truncate(count);
-    vectors.truncate(order, count);
-    let (mut images, mut residuals) = (tall::zeros(order, count), Mat::zeros(1, count));
-    dense.set_product(tall::view_mut(&mut images), matrix, view(vectors.as_ref()))?;
-    tall::for_each_column(&mut residuals, &|pair, norm| {
-        norm[0] = (images.col(pair) - faer::Scale(values[pair]) * vectors.col(pair)).norm_l2()
-    });
-    Ok(RitzPairs { values, residuals: residuals.row(0).iter().copied().collect(), vectors, images })
+    let (mut images, mut differences) = (dense.matrix((order, count))?, dense.matrix((order, count))?);
+    let leading = all_vectors.view().slice(.., ..count);
+    dense.set_product(images.view_mut(), matrix, leading)?;
+    dense.set_residuals(differences.view_mut(), images.view(), leading, &values)?;
+    let (residuals, vectors) = (dense.norms(differences.view())?, dense.download(leading)?);
+    dense.free([all_vectors, differences]);
+    Ok(RitzPairs { values, residuals, vectors, images })
 }
 
-/// Iterates from the columns of `start`, until `is_finished` accepts the Ritz values and their residuals.
+/// Iterates from the columns of `start` and as many random ones as make up the `width`, until `is_finished` accepts the Ritz values and their residuals.
 ///
 /// The basis and its images under C are both kept, so the residuals cost no further product. The residuals are also the
 /// next block.
 pub fn iterate(
     dense: &mut Dense,
-    start: Mat<f64>,
+    start: MatRef<f64>,
+    width: usize,
     random: &mut Rng,
     multiply: Multiply,
     is_finished: &mut dyn FnMut(&[f64], &[f64]) -> bool,
 ) -> Result<RitzPairs> {
-    let (order, width) = start.shape();
+    let (order, given) = start.shape();
     let capacity = order.min(MOST_BLOCKS * width);
     let (mut basis, mut images) = (dense.matrix((order, capacity))?, dense.matrix((order, capacity))?);
-    let (mut block, mut spare) = (dense.upload(start)?, dense.matrix((order, width))?);
+    let (mut block, mut spare) = (dense.matrix((order, width))?, dense.matrix((order, width))?);
+    dense.randomize(block.view_mut(), random)?;
+    if given > 0 {
+        dense.copy(view(start), block.view_mut().slice(.., ..given))?;
+    }
     // This is C in the coordinates of the basis, so its order is the number of vectors in the basis.
     let mut projected = Mat::<f64>::new();
 
@@ -101,17 +106,18 @@ pub fn iterate(
         });
 
         let (mut values, weights) = spectral::decompose(dense, view(projected.as_ref()))?;
+        let weights = dense.move_to_host(weights)?;
         let leading = weights.subcols(0, width);
         dense.set_product(block.view_mut(), of_images, view(leading))?;
         dense.subtract_product(block.view_mut(), of_basis, view(scaled(leading, &values).as_ref()))?;
         let residuals = dense.norms(block.view())?;
         if is_finished(&values[..width], &residuals) || size == order {
             values.truncate(width);
-            let [mut vectors, mut their_images] = [(); 2].map(|()| tall::zeros(order, width));
+            let mut vectors = tall::zeros(order, width);
             dense.set_product(tall::view_mut(&mut vectors), of_basis, view(leading))?;
-            dense.set_product(tall::view_mut(&mut their_images), of_images, view(leading))?;
-            dense.free([basis, images, block, spare]);
-            return Ok(RitzPairs { values, residuals, vectors, images: their_images });
+            dense.set_product(block.view_mut(), of_images, view(leading))?;
+            dense.free([basis, images, spare]);
+            return Ok(RitzPairs { values, residuals, vectors, images: block });
         }
         if size == capacity {
             let mut kept = dense.matrix((order, size / 2))?;
@@ -171,6 +177,7 @@ fn orthonormalize(
         }
         let gram = dense.inner_product(unit_columns.view(), unit_columns.view())?;
         let (values, directions) = spectral::decompose(dense, view(gram.as_ref()))?;
+        let directions = dense.move_to_host(directions)?;
         let largest = values[0].max(1.0);
         let factors: Vec<f64> = values.iter().map(|value| value.max(SMALLEST_SHARE * largest).sqrt().recip()).collect();
         dense.set_product(

@@ -11,17 +11,17 @@
 //! That is dozens of times the arithmetic of the usual reduction to a tridiagonal matrix. But the reduction waits for memory
 //! in half of its work, and takes a launch for every column.
 
-use super::dense::Dense;
+use super::dense::{Dense, Matrix};
 use super::tall;
-use crate::base::{abandonable, on_all_cores, try_filled};
+use crate::base::{abandonable, on_all_cores};
 use crate::gemm::{Multiply, multiply_lower};
 use crate::matrix::{Rect, Storage};
-use crate::operations::copy::Copying;
+use crate::operations::{copy::Copying, random::Drawing};
 use crate::pass::operands::TypedTile;
 use crate::pass::whole::OnWholeTiles;
 use crate::pass::{Action, Prepared, PreparedTile};
 use crate::plan::{OnDevice, Program};
-use crate::triangular::{Substitution, Triangular, diagonal_of};
+use crate::triangular::{Substitution, Triangular};
 use crate::{DType, Error, ErrorKind, ResidentMatrix, Result, View, ViewMut};
 use faer::{Mat, MatRef, Side};
 use rayon::prelude::*;
@@ -51,7 +51,7 @@ const GAP_OF_A_LATER_ROUND: f64 = 3e-3;
 const MOST_ROUNDS: usize = 4;
 
 /// The eigenvalues from the largest down, and their vectors as columns.
-pub type Eigen = (Vec<f64>, Mat<f64>);
+pub type Eigen = (Vec<f64>, Matrix);
 
 /// Decomposes a symmetric matrix, of which both triangles must be given.
 pub fn decompose(dense: &mut Dense, matrix: View) -> Result<Eigen> {
@@ -60,23 +60,26 @@ pub fn decompose(dense: &mut Dense, matrix: View) -> Result<Eigen> {
         let shape = matrix.shape();
         let mut square = || dense.sequence.matrix_on_device(DType::F64, shape);
         let mut division = Division { blocks: square()?, bases: square()?, sign: square()? };
-        let found = division.decompose(dense, matrix, largest_leaf)?;
-        [division.blocks, division.bases, division.sign].into_iter().for_each(|it| dense.sequence.free_on_device(it));
+        let values = division.decompose(dense, matrix, largest_leaf)?;
+        let vectors = Matrix::OnDevice(division.sign);
+        dense.free([division.blocks, division.bases].map(Matrix::OnDevice));
         // An eigenvalue within rounding of σ, or a nearly singular draw of random vectors, leaves the matrix to the host.
-        if let Some(found) = found {
-            return Ok(found);
+        if let Some(values) = values {
+            return Ok((values, vectors));
         }
+        dense.free([vectors]);
     }
     let is_on_host = matches!(matrix.storage(), Storage::Pageable(_));
-    let matrix = if is_on_host { tall::on_host(matrix).to_owned() } else { dense.download(matrix)? };
-    match matrix.nrows() > LARGEST_LEAF {
-        true => abandonable(move || on_host(matrix.as_ref()), || dense.sequence.poll())?,
-        false => on_host(matrix.as_ref()),
-    }
+    let matrix = if is_on_host { tall::on_host::<f64>(matrix).to_owned() } else { dense.download(matrix)? };
+    let (values, vectors) = match matrix.nrows() > LARGEST_LEAF {
+        true => abandonable(move || on_host(matrix.as_ref()), || dense.sequence.poll())??,
+        false => on_host(matrix.as_ref())?,
+    };
+    Ok((values, Matrix::OnHost(vectors)))
 }
 
 /// Decomposes a small matrix, of which it reads only the lower triangle.
-fn on_host(matrix: MatRef<f64>) -> Result<Eigen> {
+fn on_host(matrix: MatRef<f64>) -> Result<(Vec<f64>, Mat<f64>)> {
     let unit = unit_for(matrix.norm_max());
     let matrix = Mat::from_fn(matrix.nrows(), matrix.ncols(), |i, j| matrix[(i, j)] / unit);
     let found = matrix.is_all_finite().then(|| matrix.self_adjoint_eigen(Side::Lower).ok()).flatten();
@@ -96,6 +99,7 @@ struct Division {
     blocks: ResidentMatrix,
     /// For each block, the columns that are its basis in the original coordinates.
     bases: ResidentMatrix,
+    /// The sign of the block that is being split. In the end, each row of this matrix is an eigenvector.
     sign: ResidentMatrix,
 }
 
@@ -116,13 +120,12 @@ enum Leaf {
 }
 
 impl Division {
-    fn decompose(&mut self, dense: &mut Dense, matrix: View, largest_leaf: usize) -> Result<Option<Eigen>> {
+    /// Gives the eigenvalues, unless a split fails.
+    fn decompose(&mut self, dense: &mut Dense, matrix: View, largest_leaf: usize) -> Result<Option<Vec<f64>>> {
         let (order, _) = matrix.shape();
         let unit = [unit_for(tall::norm(&dense.norms(matrix)?))];
         let scaled = Prepared::from(matrix).then(Action::Divide, [View::new(&unit, 1, 1)?]);
         dense.run(Copying(scaled), [self.blocks.view_mut()])?;
-        let mut random = try_filled(0i16, order * order)?;
-        fastrand::Rng::with_seed(0).fill(bytemuck::cast_slice_mut(&mut random));
 
         let (mut unsplit, mut leaves) = (Vec::from_iter(Some(0..order)), Vec::new());
         while let Some(range) = unsplit.pop() {
@@ -135,34 +138,35 @@ impl Division {
             }
             match self.find_sign(dense, &range)? {
                 Split::After(count) => {
-                    let random = View::new(&random[..range.len() * range.len()], range.len(), range.len())?;
-                    if !self.split(dense, &range, count, random)? {
+                    if !self.split(dense, &range, count)? {
                         return Ok(None);
                     }
                     unsplit.extend([range.start + count..range.end, range.start..range.start + count]);
                 }
                 Split::Equal(value) if range.len() < order => leaves.push((range, Leaf::Equal(value))),
-                Split::Equal(value) => return Ok(Some((vec![value * unit[0]; order], Mat::identity(order, order)))),
+                Split::Equal(value) => {
+                    let identity = Mat::<f64>::identity(order, order);
+                    dense.copy(tall::view(identity.as_ref()), self.sign.view_mut())?;
+                    return Ok(Some(vec![value * unit[0]; order]));
+                }
                 Split::Failed => return Ok(None),
             }
         }
 
-        self.join(dense, &leaves)
-            .map(|(values, vectors)| Some((values.iter().map(|value| value * unit[0]).collect(), vectors)))
+        Ok(Some(self.join(dense, &leaves)?.iter().map(|value| value * unit[0]).collect()))
     }
 
     /// Decomposes the leaves on all the host's cores, and takes their eigenvectors back to the original coordinates.
-    fn join(&self, dense: &mut Dense, leaves: &[(Range<usize>, Leaf)]) -> Result<Eigen> {
+    fn join(&mut self, dense: &mut Dense, leaves: &[(Range<usize>, Leaf)]) -> Result<Vec<f64>> {
         let of_leaf = |(range, leaf): &(Range<usize>, Leaf)| match leaf {
             Leaf::Small(block) => on_host(block.as_ref()).map(|(values, weights)| (values, Some(weights))),
             Leaf::Equal(value) => Ok((vec![*value; range.len()], None)),
         };
         let decomposed: Vec<_> = on_all_cores(|| leaves.par_iter().map(of_leaf).collect::<Result<_>>())?;
-        let (order, _) = self.bases.view().shape();
-        let (mut values, mut vectors) = (Vec::new(), tall::zeros(order, order));
+        let mut values = Vec::new();
         for ((range, _), (own, weights)) in leaves.iter().zip(decomposed) {
             let basis = self.bases.view().slice(.., range.clone());
-            let target = tall::view_mut(&mut vectors).slice(.., range.clone());
+            let target = self.sign.view_mut().t().slice(.., range.clone());
             match weights {
                 Some(weights) => dense.set_product(target, basis, tall::view(weights.as_ref()))?,
                 None => dense.copy(basis, target)?,
@@ -171,7 +175,7 @@ impl Division {
         }
         // Rounding may have put two neighbours of different blocks in the wrong order.
         values.sort_by(|a, b| b.total_cmp(a));
-        Ok((values, vectors))
+        Ok(values)
     }
 
     /// Fills the block's part of `self.sign`.
@@ -216,18 +220,18 @@ impl Division {
     }
 
     /// Replaces a block with two, of which the first has `count` rows. Returns whether that has worked.
-    fn split(&mut self, dense: &mut Dense, range: &Range<usize>, count: usize, random: View) -> Result<bool> {
+    fn split(&mut self, dense: &mut Dense, range: &Range<usize>, count: usize) -> Result<bool> {
         let (mut failure, is_first) = ([0.0; 2], range.len() == self.bases.view().shape().0);
-        // SAFETY: the steps are the GEMM's, the prologue and the triangular ones, on separate tiles.
+        // SAFETY: the steps are the GEMM's, the prologue, the random numbers' and the triangular ones, on separate tiles.
         let pass = unsafe {
-            OnWholeTiles::new([random.into()], move |program, inputs, outputs| {
+            OnWholeTiles::new([], move |program, _, outputs| {
                 let &[sign, block, bases, failure] = outputs else { unreachable!("a split has four outputs") };
                 program.with_scratch(|program| iterate(program, sign, 1.0, &[1.0]))?;
                 let ((order, _), [vectors, images]) =
                     (block.shape(), [(); 2].map(|()| scratch(program, block.shape())));
                 let halves = [(0, count, 1.0), (count, order - count, -1.0)]
                     .map(|(left, cols, side)| (Rect { top: 0, left, rows: order, cols }, side));
-                inputs[0].apply(program, vectors)?;
+                Drawing { seed: 0, first: 0, cols: order }.fill(program, vectors, (0, 0))?;
                 for (half, side) in halves {
                     find_basis(program, (sign, side), vectors.part(half), images.part(half), failure)?;
                 }
@@ -306,13 +310,5 @@ fn scratch(program: &mut Program, shape: (usize, usize)) -> TypedTile {
 }
 
 fn trace(dense: &mut Dense, square: View) -> Result<f64> {
-    let mut diagonal = vec![0.0; square.shape().0];
-    // SAFETY: the only step is the prologue, on separate tiles.
-    let pass = unsafe {
-        OnWholeTiles::new([square.into()], |program, inputs, outputs| {
-            PreparedTile::from(diagonal_of(inputs[0].elements)).apply(program, outputs[0])
-        })
-    };
-    dense.run(pass, [ViewMut::new(&mut diagonal, square.shape().0, 1)?])?;
-    Ok(diagonal.iter().sum())
+    Ok(dense.diagonal(square)?.iter().sum())
 }

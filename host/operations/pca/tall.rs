@@ -3,9 +3,10 @@
 
 use crate::base::on_all_cores;
 use crate::matrix::{Axis, Storage};
-use crate::{DType, View, ViewMut};
+use crate::{DType, Element, View, ViewMut};
 use faer::linalg::matmul::matmul;
-use faer::{Accum, ColRef, Mat, MatMut, MatRef, Par};
+use faer::{Accum, ColMut, ColRef, Mat, MatMut, MatRef, Par};
+use rayon::iter::Either::{Left, Right};
 use rayon::prelude::*;
 use std::ptr::with_exposed_provenance_mut;
 
@@ -48,19 +49,40 @@ pub fn view_mut(matrix: &mut Mat<f64>) -> ViewMut<'_> {
 }
 
 /// # Panics
-/// Unless the view is of f64 in the host's memory.
-pub fn on_host(view: View<'_>) -> MatRef<'_, f64> {
-    let (Storage::Pageable(start), DType::F64) = (view.storage(), view.dtype()) else {
-        panic!("{view:?} is not on the host")
+/// Unless the view has elements of type `T` in the host's memory.
+pub fn on_host<T: Element>(view: View<'_>) -> MatRef<'_, T> {
+    let (Storage::Pageable(start), true) = (view.storage(), view.dtype() == T::DTYPE) else {
+        panic!("{view:?} is not on the host, or is not of {}", T::DTYPE)
     };
     let ((rows, cols), (down, across)) = (view.shape(), view.strides());
     // SAFETY: the result borrows the same elements for the same time.
-    unsafe { MatRef::from_raw_parts(start as *const f64, rows, cols, down, across) }
+    unsafe { MatRef::from_raw_parts(start as *const T, rows, cols, down, across) }
 }
 
-pub fn on_host_mut(view: ViewMut<'_>) -> MatMut<'_, f64> {
+pub fn on_host_mut<T: Element>(view: ViewMut<'_>) -> MatMut<'_, T> {
     // SAFETY: the view had the sole right to write these elements, and is consumed.
     unsafe { on_host(view.into_view()).const_cast() }
+}
+
+/// A function from a row and a column to that element of a matrix of f32 or f64.
+pub fn elements(matrix: View<'_>) -> impl Fn(usize, usize) -> f64 + Sync {
+    let typed = if matrix.dtype() == DType::F32 { Left(on_host::<f32>(matrix)) } else { Right(on_host::<f64>(matrix)) };
+    move |row, col| typed.either(|narrow| narrow[(row, col)].into(), |wide| wide[(row, col)])
+}
+
+/// Sets each element of a matrix of f32 or f64, from its row and its column.
+pub fn fill(matrix: ViewMut, element: impl Fn(usize, usize) -> f64 + Sync) {
+    fn by_columns<T: Element>(matrix: ViewMut, element: impl Fn(usize, usize) -> T + Sync) {
+        let columns: Vec<ColMut<T>> = on_host_mut(matrix).col_iter_mut().collect();
+        let fill_column = |(col, column): (usize, ColMut<T>)| {
+            column.iter_mut().enumerate().for_each(|(row, to)| *to = element(row, col))
+        };
+        on_all_cores(|| columns.into_par_iter().enumerate().for_each(fill_column));
+    }
+    match matrix.view().dtype() {
+        DType::F32 => by_columns(matrix, |row, col| element(row, col) as f32),
+        _ => by_columns(matrix, element),
+    }
 }
 
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
