@@ -11,10 +11,10 @@ const THREADS: usize = 128;
 /// Five blocks leave each thread 96 registers, which a batch needs. The compiler for Blackwell takes more than that.
 const RESIDENT_BLOCKS: usize = if cfg!(target_feature = "sm_90") { 5 } else { 4 };
 
-const TILE: (usize, usize) = (64, 64);
+const TILE: (usize, usize) = (128, 64);
 
 /// The elements in a thread's batch.
-const BATCH: usize = 4;
+const BATCH: usize = 8;
 
 /// Where the prepared values go.
 #[group]
@@ -34,6 +34,6 @@ pub fn convert(#[group] input: Stored, #[group] steps: Steps, #[group] output: T
     NumbersMut::new(output.bytes, output.format).fill_in_batches::<BATCH>(
         TILE,
         #[inline(always)]
-        |rows, col| steps.apply(input, rows, col).map(|value| value.unwrap_or(output.unfilled)),
+        |top, col| steps.apply(input, top, col).map(|value| value.unwrap_or(output.unfilled)),
     );
 }

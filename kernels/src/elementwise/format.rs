@@ -139,10 +139,16 @@ impl Format {
         }
     }
 
+    /// Whether the elements are integers of 64 bits, which f64 may have to round.
+    #[inline(always)]
+    pub(crate) fn may_round(self) -> bool {
+        !self.is_float() && 1 << self.size_log() == size_of::<u64>()
+    }
+
     /// How much an element is greater than its [`value`](Self::value). It is 0 except for a 64-bit integer beyond 2^53.
     #[inline(always)]
     pub fn rounded_off(self, bits: u64) -> f64 {
-        if self.is_float() || 1 << self.size_log() != size_of::<u64>() {
+        if !self.may_round() {
             return 0.0;
         }
         let low_half = bits as u32;

@@ -16,7 +16,7 @@ pub(crate) mod short_floats;
 mod view;
 
 pub use format::{Format, Kind, MISSING};
-pub use view::{NO_ROW, Numbers, NumbersMut, Stored};
+pub use view::{Numbers, NumbersMut, Stored};
 
 #[cfg(not(target_arch = "nvptx64"))]
 pub use view::StoredArguments;

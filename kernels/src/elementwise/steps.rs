@@ -16,7 +16,7 @@
 //!
 //! So a kernel has the same few parameters for a chain of any length. All threads take the same branches.
 
-use super::{NO_ROW, Numbers, Stored};
+use super::{Format, Numbers, Stored};
 use core::array::from_fn;
 use simt::{Global, group, math};
 
@@ -170,67 +170,110 @@ impl Steps {
         );
     }
 
-    /// The prepared values of the elements in these rows of one column of `input`. `None` is a missing value.
+    /// The prepared values of `N` elements in one column of `input`, from the row `top` down. `None` is a missing value.
     #[inline(always)]
-    pub fn apply<const N: usize>(self, input: Stored, rows: [usize; N], col: usize) -> [Option<f64>; N] {
-        let mut batch = Batch::load(input, rows, col);
+    pub fn apply<const N: usize>(self, input: Stored, top: usize, col: usize) -> [Option<f64>; N] {
+        let mut batch = Batch::<N>::load(input, top, col);
         self.decode(
             #[inline(always)]
-            |decoded| {
-                let shared = decoded.at(rows[0], col);
-                let own = |i: usize| if decoded.is_per_row() { decoded.at(rows[i], col).operands } else { shared.operands };
-                // One branch chooses the action for the whole batch. Within each arm, the action is a constant.
-                macro_rules! branch {
-                    ($($action:ident)*) => {
-                        match () {
-                            $(_ if shared.is(Action::$action) => batch.apply(Action::$action, own),)*
-                            _ => batch.apply(Action::Exp, own),
-                        }
-                    };
-                }
-                branch!(Standardize Divide Multiply Subtract Center Add Log1p Clip FillIfKnown Fill Mark Abs Square Sqrt Log);
-            },
+            |decoded| batch.apply(decoded),
         );
-        batch.values
+        from_fn(|i| (!has_bit(batch.missing, i)).then_some(batch.values[i]))
     }
 }
 
-/// Some elements on their way through the steps.
+/// Adjacent elements of one column, on their way through the steps. A mask has a bit for each of the elements.
 struct Batch<const N: usize> {
-    values: [Option<f64>; N],
-    /// What f64 has rounded off each huge integer. It joins the second term of a shift, if that is the first arithmetic.
-    rests: [f32; N],
+    input: Numbers,
+    top: usize,
+    col: usize,
+    /// Steps do their arithmetic on a missing value too, which is cheaper than skipping it. The result is never used.
+    values: [f64; N],
+    missing: u32,
+    /// The mask of the 64-bit integers that no step has changed yet. What f64 has rounded off such an integer joins the second
+    /// term of a shift.
+    rounded: u32,
+}
+
+#[inline(always)]
+fn has_bit(mask: u32, index: usize) -> bool {
+    mask & 1 << index != 0
 }
 
 impl<const N: usize> Batch<N> {
     #[inline(always)]
-    fn load(Stored { bytes, format, marker }: Stored, rows: [usize; N], col: usize) -> Self {
-        super::Format(format).specialised(
+    fn load(Stored { bytes, format, marker }: Stored, top: usize, col: usize) -> Self {
+        let input = Numbers::new(bytes, format);
+        let bits = input.column_bits::<N>(top, col);
+        let (values, missing) = input.format.specialised(
             #[inline(always)]
             |format| {
-                let bits = rows.map(|row| Numbers::new(bytes, format.0).bits(row, col));
-                let is_known = |i: usize| rows[i] != NO_ROW && !format.is_missing(bits[i], marker);
-                Self {
-                    values: from_fn(|i| is_known(i).then_some(format.value(bits[i]))),
-                    rests: from_fn(|i| if is_known(i) { format.rounded_off(bits[i]) as f32 } else { 0.0 }),
-                }
+                let bit_of = |i: usize| u32::from(format.is_missing(bits[i], marker)) << i;
+                let missing = if format.has_missing_values() { (0..N).map(bit_of).sum() } else { 0 };
+                (bits.map(|bits| format.value(bits)), missing)
             },
-        )
+        );
+        Self { input, top, col, values, missing, rounded: if input.format.may_round() { !missing } else { 0 } }
     }
 
     #[inline(always)]
-    fn apply(&mut self, action: Action, operands: impl Fn(usize) -> [f64; 3]) {
-        let is_arithmetic = !matches!(action, Action::Mark | Action::Fill | Action::FillIfKnown);
+    fn apply(&mut self, decoded: Decoded) {
+        let step = decoded.at(self.top, self.col);
+        if self.rounded != 0 && step.shifts() {
+            return self.shift_integers(decoded);
+        }
+        // One branch chooses the action for the whole batch. Within each arm, the action is a constant.
+        macro_rules! branch {
+            ($($action:ident)*) => {
+                match () {
+                    $(_ if step.is(Action::$action) => self.apply_action(Action::$action, decoded, step.operands),)*
+                    _ => self.apply_action(Action::Exp, decoded, step.operands),
+                }
+            };
+        }
+        branch!(Standardize Divide Multiply Subtract Center Add Log1p Clip FillIfKnown Fill Mark Abs Square Sqrt Log);
+    }
+
+    /// `shared` holds the operands of all the elements, unless each row has its own.
+    #[inline(always)]
+    fn apply_action(&mut self, action: Action, decoded: Decoded, shared: [f64; 3]) {
+        let (action, top) = (action as u32, self.top);
+        if operand_count(action) > 0 && decoded.is_per_row() {
+            let lines = decoded.lines.window((0, top), (usize::MAX, N));
+            self.apply_each(|i| Step { action, operands: from_fn(|line| lines.get_or_zero(line, i)) });
+        } else {
+            self.apply_each(|_| Step { action, operands: shared });
+        }
+    }
+
+    #[inline(always)]
+    fn apply_each(&mut self, step_of: impl Fn(usize) -> Step) {
         for i in 0..N {
-            let mut step = Step { action: action as u32, operands: operands(i) };
-            if step.shifts() {
-                step.operands[1] -= f64::from(self.rests[i]);
-            }
-            self.values[i] = step.apply(self.values[i]);
-            if is_arithmetic || self.values[i].is_none() {
-                self.rests[i] = 0.0;
+            let step = step_of(i);
+            if step.is(Action::Mark) || step.is(Action::Fill) || step.is(Action::FillIfKnown) {
+                let value = step.apply((!has_bit(self.missing, i)).then_some(self.values[i]));
+                self.values[i] = value.unwrap_or(0.0);
+                self.missing = self.missing & !(1 << i) | u32::from(value.is_none()) << i;
+                self.rounded &= !self.missing;
+            } else {
+                (self.values[i], self.rounded) = (step.apply(Some(self.values[i])).unwrap_or(0.0), 0);
             }
         }
+    }
+
+    /// The first shift of 64-bit integers. It is rare, so it reads their bits again instead of keeping those in registers.
+    #[inline(always)]
+    fn shift_integers(&mut self, decoded: Decoded) {
+        let mut input = self.input;
+        input.format = Format::of_elements::<u64>(input.format.0);
+        for i in 0..N {
+            let mut step = decoded.at(self.top + i, self.col);
+            if has_bit(self.rounded, i) {
+                step.operands[1] -= input.format.rounded_off(input.bits(self.top + i, self.col));
+            }
+            self.values[i] = step.shift_and_scale(self.values[i]);
+        }
+        self.rounded = 0;
     }
 }
 

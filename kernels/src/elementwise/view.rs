@@ -10,8 +10,8 @@ pub type Numbers = NumberView<false>;
 /// A matrix that the kernel writes.
 pub type NumbersMut = NumberView<true>;
 
-/// A row past the edge of any matrix, which fills up a batch of rows.
-pub const NO_ROW: usize = usize::MAX;
+/// The size of a complex number of two f64.
+const LARGEST_ELEMENT_BYTES: usize = 2 * size_of::<f64>();
 
 /// A matrix as it is stored, which a kernel takes as one parameter.
 #[group]
@@ -47,6 +47,29 @@ impl<const WRITABLE: bool> NumberView<WRITABLE> {
     #[inline(always)]
     pub fn bits(self, row: usize, col: usize) -> u64 {
         self.bits_at(self.place(row, col))
+    }
+
+    /// The [`bits`](Self::bits) of `N` elements of one column, from the row `top` down.
+    #[inline(always)]
+    pub fn column_bits<const N: usize>(self, top: usize, col: usize) -> [u64; N] {
+        let bytes = self.bytes.window(self.place(top, col), (N, N * LARGEST_ELEMENT_BYTES));
+        // The branches on the format lie outside the loop, so that all the loads are in flight together.
+        match self.format.size_log() {
+            0 => self.first_column::<u8, N>(bytes),
+            1 => self.first_column::<u16, N>(bytes),
+            2 => self.first_column::<u32, N>(bytes),
+            _ => self.first_column::<u64, N>(bytes),
+        }
+    }
+
+    /// The first `N` elements of the first column of `bytes`, whose real elements have the size of `T`.
+    #[inline(always)]
+    fn first_column<T, const N: usize>(self, bytes: GlobalView<u8, WRITABLE>) -> [u64; N] {
+        let own = Self { bytes, format: Format::of_elements::<T>(self.format.0) };
+        match own.format.is_transposed() {
+            true => from_fn(|i| own.bits_at((0, i << own.element_size_log()))),
+            false => from_fn(|i| own.bits_at((i, 0))),
+        }
     }
 
     /// An element's imaginary part, which is 0 in a real matrix.
@@ -96,7 +119,11 @@ impl NumbersMut {
     /// Writes as many of the bits as an element has, or does nothing past the edge.
     #[inline(always)]
     pub fn set_bits(self, row: usize, col: usize, bits: u64) {
-        let (row, byte) = self.place(row, col);
+        self.set_bits_at(self.place(row, col), bits);
+    }
+
+    #[inline(always)]
+    fn set_bits_at(self, (row, byte): (usize, usize), bits: u64) {
         match self.format.size_log() {
             0 => self.bytes.set_if_inside(row, byte, bits as u8),
             1 => self.bytes.set_adjacent_if_inside(row, byte, (bits as u16).to_le_bytes()),
@@ -108,15 +135,16 @@ impl NumbersMut {
     /// Sets each element of a matrix of real floats that is not transposed. The grid covers it with tiles of this shape.
     #[inline(always)]
     pub fn fill(self, tile: (usize, usize), value: impl Fn(usize, usize) -> f64) {
-        self.fill_in_batches(tile, |[row], col| [value(row, col)]);
+        self.fill_in_batches(tile, |row, col| [value(row, col)]);
     }
 
-    /// As [`Self::fill`], where `values` gives the elements in `N` rows of one column. Some of the rows may be [`NO_ROW`].
+    /// As [`Self::fill`], where `values` gives `N` elements of one column, from a given row down. Some of those may lie
+    /// past the edge. The rows of a tile are a multiple of `N`.
     ///
     /// The threads of a block lie over as many whole rows of its tile as they can fill, so that a thin matrix keeps a warp as
     /// busy as a wide one. A tile is at most as wide as the block has threads.
     #[inline(always)]
-    pub fn fill_in_batches<const N: usize>(self, tile: (usize, usize), values: impl Fn([usize; N], usize) -> [f64; N]) {
+    pub fn fill_in_batches<const N: usize>(self, tile: (usize, usize), values: impl Fn(usize, usize) -> [f64; N]) {
         let (top, left_byte) = self.bytes.block_corner((tile.0, tile.1 << self.format.size_log()));
         let (left, (rows, cols)) = (left_byte >> self.format.size_log(), self.shape());
         let (bottom, width) = (rows.min(top + tile.0), tile.1.min(cols - left) as u32);
@@ -124,13 +152,13 @@ impl NumbersMut {
             ((thread::block_dim_x() / width) as usize, (thread::thread_idx_x() / width) as usize);
         let col = left + (thread::thread_idx_x() % width) as usize;
 
-        let mut first = if own_row < rows_at_once { top + own_row } else { bottom };
+        let mut first = if own_row < rows_at_once { top + N * own_row } else { bottom };
         while first < bottom {
-            let rows = from_fn(|i| Some(first + i * rows_at_once).filter(|&row| row < bottom).unwrap_or(NO_ROW));
-            let values = values(rows, col);
+            let values = values(first, col);
+            let bytes = self.bytes.window((first, col << self.format.size_log()), (N, LARGEST_ELEMENT_BYTES));
             self.format.specialised(
                 #[inline(always)]
-                |format| (0..N).for_each(|i| Self { format, ..self }.set_bits(rows[i], col, format.rounded(values[i]))),
+                |format| (0..N).for_each(|i| Self { bytes, format }.set_bits_at((i, 0), format.rounded(values[i]))),
             );
             first += N * rows_at_once;
         }

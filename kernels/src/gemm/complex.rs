@@ -37,7 +37,7 @@ pub fn embed_complex<T: Float>(
         return;
     }
 
-    let re = steps.apply(stored, [k], col)[0].unwrap_or(0.0);
+    let re = steps.apply::<1>(stored, k, col)[0].unwrap_or(0.0);
     let mut im = input.imaginary(k, col);
     if input.format.is_complex() {
         // Every operand is real, so a shift leaves the imaginary part as it is.
