@@ -463,6 +463,20 @@ fn the_device_finds_all_components_by_splitting_the_spectrum() {
 }
 
 #[test]
+fn the_device_splits_only_the_part_of_the_spectrum_that_is_wanted() {
+    let x = off_the_axes(noise_with_factors((60, 30), &[4.0, 3.0]));
+    let launches = [2, 12, 30].map(|count| {
+        let pca = Pca::new(count).scores(true).method(PcaMethod::Gram);
+        let fit = with_dense_algebra_on_the_device().pca(x.view(), pca).unwrap();
+        assert_fits(&fit, &(&x - x.mean_axis(Axis(0)).unwrap()), 1e-13);
+        let errors = fit.variances.iter().zip(variances_by_jacobi(&x)).map(|(found, expected)| found / expected - 1.0);
+        assert!(errors.map(f64::abs).all(|error| error < 1e-10));
+        fit.report.timeline.len()
+    });
+    assert!(launches[0] < launches[1] && launches[1] < launches[2], "{launches:?}");
+}
+
+#[test]
 fn the_device_keeps_the_basis_of_an_iteration() {
     // The iteration has fewer vectors in a block than the matrix has columns, and deflates the first component.
     let x = noise_with_factors((5, 23), &[1e7, 5.0, 3.0]);

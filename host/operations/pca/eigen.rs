@@ -145,7 +145,7 @@ impl Solver {
                         start.as_ref(),
                         self.width,
                         &mut random,
-                        &mut multiply_deflated,
+                        (&mut multiply_deflated, whole.is_some()),
                         &mut is_finished,
                     )?
                 }
@@ -270,6 +270,10 @@ mod tests {
 
     /// Solves a diagonal matrix, and counts the products.
     fn solve(diagonal: &[f64], count: usize, tolerance: f64) -> (Eigenpairs, usize) {
+        solve_with(diagonal, count, tolerance, None)
+    }
+
+    fn solve_with(diagonal: &[f64], count: usize, tolerance: f64, whole: Option<View>) -> (Eigenpairs, usize) {
         let (rank, roundoff, mut products) = (diagonal.len(), f64::EPSILON / 2.0, 0);
         let width = lanczos::block_width(rank, count);
         let solver =
@@ -286,7 +290,7 @@ mod tests {
                 .unwrap();
         let dense = &mut Dense { sequence, is_on_device: false, passes: 0, done: 0.0, end: 1.0 };
         let pairs =
-            solver.solve(dense, diagonal.iter().map(|value| value.sqrt()).collect(), None, &mut multiply).unwrap();
+            solver.solve(dense, diagonal.iter().map(|value| value.sqrt()).collect(), whole, &mut multiply).unwrap();
         assert!((pairs.vectors.transpose() * &pairs.vectors - Mat::<f64>::identity(count, count)).norm_max() < 1e-12);
         (pairs, products)
     }
@@ -298,6 +302,16 @@ mod tests {
         let (pairs, products) = solve(&diagonal, 3, 1e-6);
         assert!(products > 8 && pairs.residual <= 1e-6, "{products}");
         assert!(pairs.values.iter().zip(&diagonal).all(|(found, expected)| (found / expected - 1.0).abs() < 1e-9));
+    }
+
+    #[test]
+    fn a_stored_matrix_is_tested_only_when_its_basis_is_full_and_converges_as_fast() {
+        let diagonal: Vec<f64> = (0..300).map(|i| 1.0 - f64::from(i) / 400.0).collect();
+        let whole = Mat::from_fn(300, 300, |i, j| if i == j { diagonal[i] } else { 0.0 });
+        let (pairs, products) = solve_with(&diagonal, 3, 1e-4, Some(tall::view(whole.as_ref())));
+        // Between two restarts, only the first and the last product are followed by a test.
+        assert!(products > 6 && products % 3 != 2 && products <= solve(&diagonal, 3, 1e-4).1 + 1, "{products}");
+        assert!(pairs.values.iter().zip(&diagonal).all(|(found, expected)| (found / expected - 1.0).abs() < 1e-5));
     }
 
     #[test]

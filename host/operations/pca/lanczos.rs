@@ -5,7 +5,8 @@ use super::dense::{Dense, Matrix};
 use super::spectral;
 use super::tall::{self, view};
 use crate::{Result, View, ViewMut};
-use faer::{Mat, MatRef};
+use faer::linalg::triangular_solve::solve_upper_triangular_in_place;
+use faer::{Mat, MatRef, Par, Side};
 use fastrand::Rng;
 
 /// A block is a whole number of the thin GEMM's tiles, which cost the same whether they are full or not.
@@ -13,6 +14,9 @@ pub const BLOCK_UNIT: usize = 32;
 
 /// The basis grows to so many blocks, and then restarts from its better half.
 const MOST_BLOCKS: usize = 6;
+
+/// A basis of up to so many vectors gives its Ritz pairs in less time than a step with a stored C takes.
+const LARGEST_CHEAP_BASIS: usize = 128;
 
 /// Multiplies C by a block of column vectors, and writes the product to its last argument.
 pub type Multiply<'a> = &'a mut dyn FnMut(&mut Dense, View, ViewMut) -> Result<()>;
@@ -57,7 +61,7 @@ pub fn device_bytes(order: usize, width: usize) -> usize {
 /// Finds `count` pairs from the decomposition of the whole matrix.
 pub fn directly(dense: &mut Dense, matrix: View, count: usize) -> Result<RitzPairs> {
     let (order, _) = matrix.shape();
-    let (mut values, all_vectors) = spectral::decompose(dense, matrix)?;
+    let (mut values, all_vectors) = spectral::decompose(dense, matrix, count)?;
     values.truncate(count);
     let (mut images, mut differences) = (dense.matrix((order, count))?, dense.matrix((order, count))?);
     let leading = all_vectors.view().slice(.., ..count);
@@ -71,13 +75,14 @@ pub fn directly(dense: &mut Dense, matrix: View, count: usize) -> Result<RitzPai
 /// Iterates from the columns of `start` and as many random ones as make up the `width`, until `is_finished` accepts the Ritz values and their residuals.
 ///
 /// The basis and its images under C are both kept, so the residuals cost no further product. The residuals are also the
-/// next block.
+/// next block. If C `is_stored`, a product costs less than the Ritz pairs of a large basis. The pairs are then found only once
+/// the basis is full, and until then the next block is the last block's image, which extends the basis to the same space.
 pub fn iterate(
     dense: &mut Dense,
     start: MatRef<f64>,
     width: usize,
     random: &mut Rng,
-    multiply: Multiply,
+    (multiply, is_stored): (Multiply, bool),
     is_finished: &mut dyn FnMut(&[f64], &[f64]) -> bool,
 ) -> Result<RitzPairs> {
     let (order, given) = start.shape();
@@ -99,13 +104,18 @@ pub fn iterate(
         dense.copy(block.view().slice(.., ..count), basis.view_mut().slice(.., new.clone()))?;
         multiply(dense, block.view().slice(.., ..count), images.view_mut().slice(.., new.clone()))?;
         let (of_basis, of_images) = (basis.view().slice(.., ..size), images.view().slice(.., ..size));
-        let new_rows = dense.inner_product(of_images.slice(.., new), of_basis)?;
+        let new_rows = dense.inner_product(of_images.slice(.., new.clone()), of_basis)?;
         projected = Mat::from_fn(size, size, |i, j| match i.max(j).checked_sub(old) {
             Some(new) => new_rows[(new, i.min(j))],
             None => projected[(i, j)],
         });
+        if is_stored && size > LARGEST_CHEAP_BASIS && size < capacity {
+            dense.copy(of_images.slice(.., new), block.view_mut())?;
+            continue;
+        }
 
-        let (mut values, weights) = spectral::decompose(dense, view(projected.as_ref()))?;
+        let wanted = if size == capacity { width.max(size / 2) } else { width };
+        let (mut values, weights) = spectral::decompose(dense, view(projected.as_ref()), wanted)?;
         let weights = dense.move_to_host(weights)?;
         let leading = weights.subcols(0, width);
         dense.set_product(block.view_mut(), of_images, view(leading))?;
@@ -139,8 +149,7 @@ fn scaled(vectors: MatRef<f64>, factors: &[f64]) -> Mat<f64> {
 /// Makes the first `count` columns of `block` orthonormal, and orthogonal to `basis`. Together with the basis they span what they
 /// spanned before. Where their rank is too low, random directions make up for it.
 ///
-/// Each round whitens the block by its own small Gram matrix, which takes only matrix products. Unlike a Cholesky
-/// factorisation, that cannot fail on a block of low rank.
+/// Each round is a Cholesky QR: it whitens the block by the block's own small Gram matrix, which takes only matrix products.
 fn orthonormalize(
     dense: &mut Dense,
     [block, spare]: [&mut Matrix; 2],
@@ -151,8 +160,8 @@ fn orthonormalize(
     /// Columns that are still dependent after so many rounds are shaken apart by this much noise.
     const ROUNDS_BETWEEN_SHAKES: usize = 4;
     const SHAKE: f64 = 1e-6;
-    /// An eigenvalue of the Gram matrix that is below this share of the largest one is only rounding.
-    const SMALLEST_SHARE: f64 = 1e-14;
+    /// A round magnifies no rounding errors if its Gram matrix is at most this far from the identity.
+    const NEARLY_ORTHONORMAL: f64 = 0.5;
 
     let (mut block, mut unit_columns) = (block.view_mut().slice(.., ..count), spare.view_mut().slice(.., ..count));
     for round in 1.. {
@@ -176,19 +185,30 @@ fn orthonormalize(
             dense.subtract_product(unit_columns.reborrow(), basis, view(overlaps.as_ref()))?;
         }
         let gram = dense.inner_product(unit_columns.view(), unit_columns.view())?;
-        let (values, directions) = spectral::decompose(dense, view(gram.as_ref()))?;
-        let directions = dense.move_to_host(directions)?;
-        let largest = values[0].max(1.0);
-        let factors: Vec<f64> = values.iter().map(|value| value.max(SMALLEST_SHARE * largest).sqrt().recip()).collect();
-        dense.set_product(
-            block.reborrow(),
-            unit_columns.view(),
-            view(scaled(directions.as_ref(), &factors).as_ref()),
-        )?;
-        // If little was taken away and the columns were nearly orthogonal, then rounding was not magnified.
-        if values[count - 1] > 0.25 * largest {
+        let is_last = (&gram - Mat::<f64>::identity(count, count)).norm_l2() <= NEARLY_ORTHONORMAL;
+        dense.set_product(block.reborrow(), unit_columns.view(), view(whitening(gram).as_ref()))?;
+        if is_last {
             break;
         }
     }
     Ok(())
+}
+
+/// `R⁻¹`, where `RᵀR` is the Gram matrix of some columns of at most unit length. If the columns depend on each other, the
+/// diagonal is first raised until the factorisation succeeds.
+fn whitening(mut gram: Mat<f64>) -> Mat<f64> {
+    /// A smaller pivot is only rounding.
+    const SMALLEST_PIVOT: f64 = 1e-14;
+
+    let (count, mut shift) = (gram.nrows(), SMALLEST_PIVOT);
+    loop {
+        let is_sound = |lower: MatRef<f64>| (0..count).all(|i| lower[(i, i)].powi(2) >= SMALLEST_PIVOT);
+        if let Some(factors) = gram.llt(Side::Lower).ok().filter(|factors| is_sound(factors.L())) {
+            let mut inverse = Mat::identity(count, count);
+            solve_upper_triangular_in_place(factors.L().transpose(), inverse.as_mut(), Par::Seq);
+            return inverse;
+        }
+        shift *= 10.0;
+        (0..count).for_each(|i| gram[(i, i)] += shift);
+    }
 }

@@ -1,4 +1,4 @@
-//! All the eigenpairs of a symmetric matrix. A large matrix is cut down on the device by *spectral divide and conquer*, which
+//! The leading eigenpairs of a symmetric matrix. A large matrix is cut down on the device by *spectral divide and conquer*, which
 //! takes only matrix products and Cholesky factorisations. `faer` decomposes the small blocks that remain.
 //!
 //! One split works like this, with σ near the mean of the eigenvalues:
@@ -6,7 +6,8 @@
 //! 1. The *sign* of `A - σI` has the eigenvectors of A, and eigenvalues of ±1. The Newton-Schulz iteration finds it.
 //! 2. `I + sign` and `I - sign` project onto the eigenvectors above σ and below σ. Random vectors that are projected and made
 //!    orthonormal are a basis of each space.
-//! 3. In those two bases, A is two smaller blocks on the diagonal, and each block is split in turn.
+//! 3. In those two bases, A is two smaller blocks on the diagonal, and each block is split in turn. A block that holds none of
+//!    the wanted eigenvalues is never formed.
 //!
 //! That is dozens of times the arithmetic of the usual reduction to a tridiagonal matrix. But the reduction waits for memory
 //! in half of its work, and takes a launch for every column.
@@ -27,8 +28,11 @@ use faer::{Mat, MatRef, Side};
 use rayon::prelude::*;
 use std::ops::Range;
 
-/// The host decomposes a block of up to this order faster than the device could split it.
+/// The host decomposes blocks of up to this order faster than the device could split them, with a block on each core.
 const LARGEST_LEAF: usize = 384;
+
+/// The same where so few pairs are wanted that one core would work alone.
+const LARGEST_LONE_LEAF: usize = 256;
 
 /// The same for tests that make the emulator split small matrices.
 const LARGEST_LEAF_IN_TESTS: usize = 8;
@@ -53,13 +57,18 @@ const MOST_ROUNDS: usize = 4;
 /// The eigenvalues from the largest down, and their vectors as columns.
 pub type Eigen = (Vec<f64>, Matrix);
 
-/// Decomposes a symmetric matrix, of which both triangles must be given.
-pub fn decompose(dense: &mut Dense, matrix: View) -> Result<Eigen> {
-    let largest_leaf = if dense.sequence.overrides().dense_on_device { LARGEST_LEAF_IN_TESTS } else { LARGEST_LEAF };
+/// Finds at least the `wanted` leading pairs of a symmetric matrix, of which both triangles must be given. The columns beyond
+/// the last eigenvalue are undefined.
+pub fn decompose(dense: &mut Dense, matrix: View, wanted: usize) -> Result<Eigen> {
+    let largest_leaf = match wanted {
+        _ if dense.sequence.overrides().dense_on_device => LARGEST_LEAF_IN_TESTS,
+        ..=LARGEST_LONE_LEAF => LARGEST_LONE_LEAF,
+        _ => LARGEST_LEAF,
+    };
     if dense.is_on_device && matrix.shape().0 > largest_leaf {
         let shape = matrix.shape();
         let mut square = || dense.sequence.matrix_on_device(DType::F64, shape);
-        let mut division = Division { blocks: square()?, bases: square()?, sign: square()? };
+        let mut division = Division { blocks: square()?, bases: square()?, sign: square()?, wanted };
         let values = division.decompose(dense, matrix, largest_leaf)?;
         let vectors = Matrix::OnDevice(division.sign);
         dense.free([division.blocks, division.bases].map(Matrix::OnDevice));
@@ -101,6 +110,8 @@ struct Division {
     bases: ResidentMatrix,
     /// The sign of the block that is being split. In the end, each row of this matrix is an eigenvector.
     sign: ResidentMatrix,
+    /// How many leading eigenpairs to find.
+    wanted: usize,
 }
 
 /// What came of an attempt to split a block.
@@ -141,7 +152,8 @@ impl Division {
                     if !self.split(dense, &range, count)? {
                         return Ok(None);
                     }
-                    unsplit.extend([range.start + count..range.end, range.start..range.start + count]);
+                    let halves = [range.start + count..range.end, range.start..range.start + count];
+                    unsplit.extend(halves.into_iter().filter(|half| half.start < self.wanted));
                 }
                 Split::Equal(value) if range.len() < order => leaves.push((range, Leaf::Equal(value))),
                 Split::Equal(value) => {
@@ -222,17 +234,20 @@ impl Division {
     /// Replaces a block with two, of which the first has `count` rows. Returns whether that has worked.
     fn split(&mut self, dense: &mut Dense, range: &Range<usize>, count: usize) -> Result<bool> {
         let (mut failure, is_first) = ([0.0; 2], range.len() == self.bases.view().shape().0);
+        let kept_cols = if range.start + count < self.wanted { range.len() } else { count };
         // SAFETY: the steps are the GEMM's, the prologue, the random numbers' and the triangular ones, on separate tiles.
         let pass = unsafe {
             OnWholeTiles::new([], move |program, _, outputs| {
                 let &[sign, block, bases, failure] = outputs else { unreachable!("a split has four outputs") };
                 program.with_scratch(|program| iterate(program, sign, 1.0, &[1.0]))?;
-                let ((order, _), [vectors, images]) =
-                    (block.shape(), [(); 2].map(|()| scratch(program, block.shape())));
-                let halves = [(0, count, 1.0), (count, order - count, -1.0)]
+                let (order, _) = block.shape();
+                let [vectors, images] = [(); 2].map(|()| scratch(program, (order, kept_cols)));
+                let halves = [(0, count, 1.0), (count, kept_cols - count, -1.0)]
+                    .into_iter()
+                    .filter(|&(_, cols, _)| cols > 0)
                     .map(|(left, cols, side)| (Rect { top: 0, left, rows: order, cols }, side));
                 Drawing { seed: 0, first: 0, cols: order }.fill(program, vectors, (0, 0))?;
-                for (half, side) in halves {
+                for (half, side) in halves.clone() {
                     find_basis(program, (sign, side), vectors.part(half), images.part(half), failure)?;
                 }
                 program.multiply(block, vectors, images, 1.0, 0.0)?;
@@ -241,12 +256,13 @@ impl Division {
                     multiply_lower(program, vectors.part(half).t(), images.part(half), smaller, 1.0)?;
                     program.symmetrize(smaller, 0.0)?;
                 }
+                let new_bases = bases.part(Rect::whole((bases.shape().0, kept_cols)));
                 if is_first {
-                    return PreparedTile::from(vectors).apply(program, bases);
+                    return PreparedTile::from(vectors).apply(program, new_bases);
                 }
                 let old = scratch(program, bases.shape());
                 PreparedTile::from(bases).apply(program, old)?;
-                program.multiply(old, vectors, bases, 1.0, 0.0).map(drop)
+                program.multiply(old, vectors, new_bases, 1.0, 0.0).map(drop)
             })
         };
         let [sign, block] =
