@@ -1,17 +1,23 @@
 //! The Cholesky factorisation and triangular solves on tiles that are on the device, for any program to call.
 //!
-//! Both are recursive. They halve the columns, finish the first half, subtract its contribution from the second half with
-//! one GEMM, and finish the second half. So nearly all the arithmetic is in large products, and only triangles of
-//! [`LEAF`] rows are left for [kernels of their own](kernels::triangular).
+//! Both finish some columns, subtract their contribution from the later columns with the GEMM, and go on with those. So nearly
+//! all the arithmetic is in large products, and only small triangles, the *leaves*, are left for
+//! [kernels of their own](kernels::triangular).
+//!
+//! A triangle on the diagonal occupies only a few multiprocessors. So the factorisation *looks ahead*: it factors the next
+//! triangle in a second stream, while the GEMM is still subtracting the previous columns from the rest of the matrix.
 
 use crate::gemm::{Subtraction, subtract_product};
 use crate::matrix::Rect;
 use crate::pass::operands::TypedTile;
-use crate::plan::{KernelTime, OnDevice, Program, Tile};
+use crate::plan::{KernelTime, Machine, OnDevice, Program, SLOT_ALIGNMENT, Tile};
 use crate::{DType, Error, ErrorKind, Precision, Result};
 use kernels::triangular::LEAF;
 use kernels::triangular::cholesky::{CHOLESKY_LEAF, CholeskyLeafArguments};
 use kernels::triangular::substitute::{SUBSTITUTE, SubstituteArguments};
+use kernels::triangular::tensor_cores::WIDE_LEAF;
+use kernels::triangular::tensor_cores::cholesky::{CHOLESKY_WIDE, CholeskyWideArguments};
+use kernels::triangular::tensor_cores::substitute::{SUBSTITUTE_WIDE, SubstituteWideArguments};
 use kernels::triangular::upper::{FILL_UPPER, FillUpperArguments};
 use simt::launch::Instance;
 use std::ops::Range;
@@ -23,7 +29,17 @@ pub const LONGEST_SUM: usize = 4096;
 /// Residues take many launches, which the shorter products inside a tile do not repay.
 pub const SHORTEST_SUM_BY_RESIDUES: usize = 512;
 
-/// The time of one launch of a leaf's kernel on a GPU, and the emulator's time for one element of a leaf's panel.
+/// A panel of a factorisation takes about one in this many of the columns that are left. Residues need longer sums to pay.
+const PANELS: usize = 16;
+const PANELS_BY_RESIDUES: usize = 4;
+
+/// The scratch memory of the smallest product, with room for the tables of the inputs' steps.
+pub const LEAST_SCRATCH_BYTES: usize = 24 << 10;
+
+/// The products that run with priority get up to one part in this many of the scratch memory.
+pub const PARTS_FOR_LOOK_AHEAD: usize = 8;
+
+/// The time of a leaf's kernel on a GPU for every [`LEAF`] columns, and the emulator's time for one element of a leaf's panel.
 const SECONDS_PER_LEAF: f64 = 45e-6;
 const EMULATED_SECONDS_PER_ELEMENT: f64 = 4e-6;
 
@@ -57,7 +73,7 @@ pub trait Triangular {
 impl Triangular for Program<'_> {
     fn cholesky(&mut self, tile: TypedTile, first_row: usize, failure: Tile<OnDevice>) -> Result<()> {
         check(tile, tile)?;
-        factor_columns(self, tile, first_row, failure)?;
+        factor(self, tile, first_row, failure)?;
         fill_upper(self, tile, false, 0.0)
     }
 
@@ -66,6 +82,11 @@ impl Triangular for Program<'_> {
         let (rows, order) = panel.shape();
         if rows == 0 || order == 0 {
             return Ok(());
+        }
+        if direction == Substitution::Forward && order <= WIDE_LEAF && self.machine().has_f64_tensor_cores() {
+            expect_leaf(self, panel);
+            let arguments = SubstituteWideArguments { lower: lower.tile, panel: panel.tile };
+            return self.launch(only(SUBSTITUTE_WIDE::for_element_size(panel.dtype.size())), panel.shape(), arguments);
         }
         if order <= LEAF {
             expect_leaf(self, panel);
@@ -106,28 +127,87 @@ pub fn subtract(program: &mut Program, a: TypedTile, b: TypedTile, c: TypedTile,
     })
 }
 
-/// Factors the square at the top of `panel`, and solves for the rows below that square.
+/// The scratch memory for factoring a square of this `order` [with priority](Program::with_priority), if the program has room for it.
+pub fn scratch_for_look_ahead(program: &mut Program, order: usize, dtype: DType) -> Option<Tile<OnDevice>> {
+    if order <= widest_leaf(program.machine()) {
+        return Some(program.tile((0, 0), 1));
+    }
+    let share = program.free_bytes() / PARTS_FOR_LOOK_AHEAD / SLOT_ALIGNMENT * SLOT_ALIGNMENT;
+    let useful = (order * order * dtype.size()).next_multiple_of(SLOT_ALIGNMENT);
+    (share >= LEAST_SCRATCH_BYTES).then(|| program.tile((1, share.min(useful)), 1))
+}
+
+/// Factors the lower triangle of `square`, one panel of columns after another.
 ///
-/// The recursion always takes whole columns, down to the last row of the tile. That needs far fewer launches than factoring
-/// the square by itself, and gives each launch more thread blocks.
-fn factor_columns(program: &mut Program, panel: TypedTile, first_row: usize, failure: Tile<OnDevice>) -> Result<()> {
-    let (rows, cols) = panel.shape();
-    if cols == 0 {
-        return Ok(());
+/// A finished panel first updates only the columns of the next panel. The square at the top of those columns is then factored
+/// with priority, while the GEMM updates all the other columns.
+fn factor(program: &mut Program, square: TypedTile, first_row: usize, failure: Tile<OnDevice>) -> Result<()> {
+    let (order, _) = square.shape();
+    if order <= widest_leaf(program.machine()) {
+        return factor_leaf(program, square, first_row, failure);
     }
-    if cols <= LEAF {
-        let square = part(panel, &(0..cols), &(0..cols));
-        expect_leaf(program, square);
-        let arguments = CholeskyLeafArguments { block: square.tile, first_row, failure };
-        program.launch(only(CHOLESKY_LEAF::for_element_size(panel.dtype.size())), square.shape(), arguments)?;
-        return program.substitute(square, part(panel, &(cols..rows), &(0..cols)), Substitution::Forward);
+    let mut cols = 0..panel_width(program.machine(), order);
+    factor(program, part(square, &cols, &cols), first_row, failure)?;
+
+    program.with_scratch(|program| {
+        let scratch =
+            (!program.has_priority()).then(|| scratch_for_look_ahead(program, cols.len(), square.dtype)).flatten();
+        while cols.end < order {
+            let (below, how) = (cols.end..order, inside_a_tile(program, cols.len(), true));
+            let next = cols.end..cols.end + panel_width(program.machine(), below.len());
+            let update = |program: &mut Program, updated: &Range<usize>| {
+                let rows = updated.start..order;
+                let (a, b) = (part(square, &rows, &cols), part(square, updated, &cols));
+                subtract(program, a, b.t(), part(square, &rows, updated), how)
+            };
+            let factor_next =
+                |program: &mut Program| factor(program, part(square, &next, &next), first_row + next.start, failure);
+
+            program.substitute(part(square, &cols, &cols), part(square, &below, &cols), Substitution::Forward)?;
+            if let Some(scratch) = scratch.filter(|_| next.end < order) {
+                update(program, &next)?;
+                program.with_priority(scratch, factor_next)?;
+                update(program, &(next.end..order))?;
+            } else {
+                update(program, &below)?;
+                factor_next(program)?;
+            }
+            cols = next;
+        }
+        Ok(())
+    })
+}
+
+/// The width of the next panel, if so many columns are `left`. A wide panel makes the GEMM efficient, but the rest of the matrix
+/// must be large enough to hide the factorisation of the panel's square.
+fn panel_width(machine: &Machine, left: usize) -> usize {
+    let panels = if machine.precision == Precision::Ozaki { PANELS_BY_RESIDUES } else { PANELS };
+    (left / panels).next_power_of_two().clamp(widest_leaf(machine), LONGEST_SUM).min(left)
+}
+
+/// The most rows of a triangle that one launch factors, or solves forward with.
+fn widest_leaf(machine: &Machine) -> usize {
+    if machine.has_f64_tensor_cores() { WIDE_LEAF } else { LEAF }
+}
+
+fn factor_leaf(program: &mut Program, square: TypedTile, first_row: usize, failure: Tile<OnDevice>) -> Result<()> {
+    let (block, size) = (square.tile, square.dtype.size());
+    expect_leaf(program, square);
+    if block.bytes() == 0 {
+        Ok(())
+    } else if program.machine().has_f64_tensor_cores() {
+        program.launch(
+            only(CHOLESKY_WIDE::for_element_size(size)),
+            block.shape(),
+            CholeskyWideArguments { block, first_row, failure },
+        )
+    } else {
+        program.launch(
+            only(CHOLESKY_LEAF::for_element_size(size)),
+            block.shape(),
+            CholeskyLeafArguments { block, first_row, failure },
+        )
     }
-    let half = first_half(cols);
-    let (left, right, below) = (0..half, half..cols, half..rows);
-    factor_columns(program, part(panel, &(0..rows), &left), first_row, failure)?;
-    let (unfinished, how) = (part(panel, &below, &right), inside_a_tile(program, half, true));
-    subtract(program, part(panel, &below, &left), part(panel, &right, &left).t(), unfinished, how)?;
-    factor_columns(program, unfinished, first_row + half, failure)
 }
 
 /// The first half is a power of two, so that the products have few different shapes, each of which is planned only once.
@@ -154,7 +234,7 @@ fn fill_upper(program: &mut Program, tile: TypedTile, mirrors: bool, shift: f64)
 fn expect_leaf(program: &mut Program, panel: TypedTile) {
     let elements = Rect::whole(panel.shape()).element_count() as f64;
     program.expect_kernels(KernelTime {
-        on_device: SECONDS_PER_LEAF,
+        on_device: SECONDS_PER_LEAF * panel.shape().1.div_ceil(LEAF) as f64,
         on_emulator: elements * EMULATED_SECONDS_PER_ELEMENT,
     });
 }

@@ -2,7 +2,7 @@
 
 use super::arguments::Options;
 use crate::base::Setting;
-use crate::{ArrayType, DType, DeviceReport, Engine, Error, Lane, Report, Result, base::size};
+use crate::{ArrayType, DType, DeviceReport, Engine, Error, Report, Result, base::size};
 use indicatif::{ProgressFinish, ProgressStyle};
 use serde_json::json;
 use std::io::{self, Write};
@@ -169,7 +169,9 @@ pub fn details(report: &Report) -> String {
         ));
     } else {
         let all_seconds = report.seconds * report.devices.len() as f64;
-        let busy = Lane::ALL.map(|lane| format!("{lane} {:.0}%", 100.0 * report.busy_seconds.of(lane) / all_seconds));
+        let busy =
+            report.lanes().map(|lane| format!("{lane} {:.0}%", 100.0 * report.busy_seconds.of(lane) / all_seconds));
+        let busy: Vec<String> = busy.collect();
         lines.push(format!("  time     {:.3} s{whose}", report.seconds));
         lines.push(format!("  busy     {}; limited by {}", busy.join(", "), report.limited_by));
     }

@@ -12,6 +12,11 @@ impl Report {
     pub fn timeline_svg(&self) -> String {
         svg(self)
     }
+
+    /// The lanes that are shown. Few jobs give priority to any kernel, and the other jobs leave that lane out.
+    pub(super) fn lanes(&self) -> impl Iterator<Item = Lane> {
+        Lane::ALL.into_iter().filter(|&lane| lane != Lane::Priority || self.busy_seconds.priority > 0.0)
+    }
 }
 
 /// The file that `--trace` names. Its extension chooses the format.
@@ -61,8 +66,8 @@ struct Row<'a> {
     spans: Vec<&'a Span>,
 }
 
-fn rows_of<'a>(report: &'a Report, device: &DeviceReport) -> [Row<'a>; Lane::ALL.len()] {
-    Lane::ALL.map(|lane| Row {
+fn rows_of<'a>(report: &'a Report, device: &'a DeviceReport) -> impl Iterator<Item = Row<'a>> {
+    report.lanes().map(|lane| Row {
         lane,
         label: if report.devices.len() > 1 { format!("{} {lane}", device.id) } else { lane.to_string() },
         spans: report.timeline.iter().filter(|span| (span.device, span.lane) == (device.index, lane)).collect(),
@@ -127,6 +132,7 @@ fn draw(backend: SVGBackend, report: &Report) -> std::result::Result<(), Box<dyn
         RGBColor(86, 180, 233),
         RGBColor(0, 114, 178),
         RGBColor(0, 158, 115),
+        RGBColor(204, 121, 167),
         RGBColor(213, 94, 0),
         RGBColor(230, 159, 0),
     ];

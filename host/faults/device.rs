@@ -118,7 +118,7 @@ struct FaultyStreams<'a> {
 }
 
 impl Streams for FaultyStreams<'_> {
-    unsafe fn submit(&mut self, command: Command, after: [u64; 3]) -> Result<()> {
+    unsafe fn submit(&mut self, command: Command, after: [u64; StreamRole::COUNT]) -> Result<()> {
         self.device.call()?;
         // SAFETY: the caller's promise is the same.
         unsafe { self.inner.submit(command, after) }

@@ -1,10 +1,11 @@
 //! `cholesky` and `solve`. python/tests compares their errors with LAPACK's.
 
-use crate::cases::{devices, engine, launched, on_one_device, one_device, tile_memory};
+use crate::cases::{devices, engine, engines_of, launched, on_one_device, one_device, tile_memory};
 use crate::fixtures::{Sandbox, load, noise, save};
 use ndarray::{Array2, ShapeBuilder, s};
+use simt::launch::Arch;
 use tiled::internals::Overrides;
-use tiled::{DType, Engine, ErrorKind, Input, Precision, Request, Route};
+use tiled::{DType, Engine, ErrorKind, Input, Lane, Precision, Request, Route};
 
 /// A budget that cuts a matrix of about 100 rows into many blocks, of which it holds only a few.
 const TIGHT: usize = 52 << 10;
@@ -51,6 +52,34 @@ fn the_factor_is_right_at_sizes_that_no_block_divides_and_only_the_lower_triangl
         verifying(bytes).cholesky_in_place(a.view_mut()).unwrap();
         assert_eq!(a, l);
     }
+}
+
+#[test]
+fn each_kind_of_leaf_factors_several_panels_and_looks_ahead() {
+    for engine in engines_of(&[Arch::Sm75, Arch::Sm80]) {
+        let has_wide_leaves = {
+            let (a, mut l) = (product(&factor(2)), Array2::<f64>::zeros((2, 2)));
+            launched(&engine.cholesky(a.view(), l.view_mut()).unwrap(), "cholesky_wide")
+        };
+        // There are two whole leaves and a ragged one. Only an even order lets the kernels load pairs of elements.
+        let order = if has_wide_leaves { 1046 } else { 277 };
+        let (expected, mut l) = (factor(order), Array2::<f64>::zeros((order, order)));
+        let report = engine.cholesky(product(&expected).view(), l.view_mut()).unwrap();
+        assert_near(&l, &expected, 1e-11);
+        let with_priority = report.timeline.iter().filter(|span| span.lane == Lane::Priority);
+        assert_eq!(with_priority.filter(|span| span.name.starts_with("cholesky_")).count(), 1);
+    }
+}
+
+#[test]
+fn the_blocks_on_the_diagonal_are_factored_beside_the_updates() {
+    let (a, mut l) = (product(&factor(101)), Array2::<f64>::zeros((101, 101)));
+    let report = verifying(TIGHT).cholesky(a.view(), l.view_mut()).unwrap();
+    let factorisations = report.timeline.iter().filter(|span| span.name.starts_with("cholesky_"));
+    let (hidden, exposed): (Vec<_>, Vec<_>) = factorisations.partition(|span| span.lane == Lane::Priority);
+    // Nothing can run beside the first block or the last one.
+    assert!(hidden.len() > 3 && exposed.len() == 2, "{} hidden, {} exposed", hidden.len(), exposed.len());
+    assert!(report.busy_seconds.priority > 0.0 && report.timeline_svg().contains("priority"));
 }
 
 #[test]

@@ -233,6 +233,7 @@ DOES(cuMemGetAddressRange_v2, (Word *start, Word *bytes, Word address),
 DOES(cuTexObjectCreate, (Word *texture), *texture = new_handle())
 DOES(cuTexObjectDestroy, (Word texture), own(texture))
 DOES(cuStreamCreate, (Word *stream), *stream = new_handle())
+DOES(cuStreamCreateWithPriority, (Word *stream), *stream = new_handle())
 DOES(cuEventCreate, (Word *event), *event = new_handle())
 DOES(cuStreamWaitEvent, (Word stream, Word event), own(stream); own(event))
 DOES(cuEventRecord, (Word event, Word stream), own(event); own(stream))

@@ -93,7 +93,8 @@ fn launch(
     let words = matrices.chain(numbers.iter().copied()).collect();
     let mut streams = engine.device().streams().unwrap();
     // SAFETY: the matrices are as the kernel asks, and stay borrowed until the streams are dropped.
-    unsafe { streams.submit(Command::Launch { kernel, grid, words }, [0; 3]) }.unwrap();
+    unsafe { streams.submit(Command::Launch { kernel, grid, words, has_priority: false }, [0; StreamRole::COUNT]) }
+        .unwrap();
     while streams.retire(StreamRole::Compute).unwrap().is_none() {}
 }
 

@@ -451,7 +451,7 @@ fn the_device_finds_all_components_by_splitting_the_spectrum() {
     ] {
         let pca = Pca::new(x.ncols()).scores(true).method(PcaMethod::Gram);
         let fit = with_dense_algebra_on_the_device().pca(x.view(), pca).unwrap();
-        assert!(launched(&fit.report, "cholesky_leaf") && fit.report.convergence.as_ref().unwrap().passes == 2);
+        assert!(launched(&fit.report, "cholesky_") && fit.report.convergence.as_ref().unwrap().passes == 2);
         assert_fits(&fit, &(&x - x.mean_axis(Axis(0)).unwrap()), 1e-13);
         assert!(
             fit.variances
@@ -483,7 +483,5 @@ fn the_device_keeps_the_basis_of_an_iteration() {
     let pca = Pca::new(2).scores(true).method(PcaMethod::Iterative);
     let fit = with_dense_algebra_on_the_device().pca(x.view(), pca).unwrap();
     assert_fits(&fit, &(&x - x.mean_axis(Axis(0)).unwrap()), 1e-12);
-    assert!(
-        (fit.variances[1] / variances_by_jacobi(&x)[1] - 1.0).abs() < 1e-8 && launched(&fit.report, "cholesky_leaf")
-    );
+    assert!((fit.variances[1] / variances_by_jacobi(&x)[1] - 1.0).abs() < 1e-8 && launched(&fit.report, "cholesky_"));
 }

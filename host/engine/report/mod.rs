@@ -164,14 +164,15 @@ pub struct BusySeconds {
     pub read: f64,
     pub upload: f64,
     pub compute: f64,
+    pub priority: f64,
     pub download: f64,
     pub write: f64,
 }
 
 impl BusySeconds {
     pub(crate) fn new(busy: PerLane<f64>) -> Self {
-        let [read, upload, compute, download, write] = Lane::ALL.map(|lane| busy[lane]);
-        Self { read, upload, compute, download, write }
+        let [read, upload, compute, priority, download, write] = Lane::ALL.map(|lane| busy[lane]);
+        Self { read, upload, compute, priority, download, write }
     }
 
     pub(super) fn plus(&self, other: &Self) -> PerLane<f64> {
@@ -181,6 +182,6 @@ impl BusySeconds {
     }
 
     pub(crate) fn of(&self, lane: Lane) -> f64 {
-        [self.read, self.upload, self.compute, self.download, self.write][lane as usize]
+        [self.read, self.upload, self.compute, self.priority, self.download, self.write][lane as usize]
     }
 }

@@ -3,7 +3,7 @@
 use super::tasks::{Block, Order};
 use crate::matrix::Rect;
 use crate::plan::{Machine, SLOT_ALIGNMENT};
-use crate::triangular::LONGEST_SUM;
+use crate::triangular::{LEAST_SCRATCH_BYTES, LONGEST_SUM, PARTS_FOR_LOOK_AHEAD};
 use crate::{DType, Precision, Result};
 use kernels::triangular::LEAF;
 
@@ -28,9 +28,6 @@ const FEWEST_SLOTS: usize = 3;
 
 /// The right-hand sides get up to one part in this many of the budget.
 const PARTS_FOR_SIDES: usize = 4;
-
-/// The scratch memory of the smallest product, with room for the tables of the inputs' steps.
-const LEAST_SCRATCH_BYTES: usize = 24 << 10;
 
 /// Blocks that are converted on their way in or out pass through this many staging buffers.
 pub const STAGING_BUFFERS: usize = 2;
@@ -98,7 +95,8 @@ impl Blocking {
 
         // The GEMM packs a panel of each factor, in up to one and a half times its size. Residues take far more.
         let panels = 3 * edge.max(width) * edge.min(LONGEST_SUM) * size;
-        let scratch = if precision == Precision::Ozaki { 4 * panels + 2 * bytes(edge, size) } else { panels };
+        let of_gemm = if precision == Precision::Ozaki { 4 * panels + 2 * bytes(edge, size) } else { panels };
+        let scratch = of_gemm + if edge > LEAF { of_gemm / (PARTS_FOR_LOOK_AHEAD - 1) } else { 0 };
         let staging = bytes(edge, problem.staged_bytes) + bytes(width, problem.staged_bytes_of_sides);
         let beside = LEAST_SCRATCH_BYTES + scratch + STAGING_BUFFERS * staging + side_slots * bytes(width, size);
 

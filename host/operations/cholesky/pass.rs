@@ -9,7 +9,7 @@ use crate::pass::elementwise::fill_with_zeros;
 use crate::pass::operands::{Operands, Port, TypedTile};
 use crate::pass::{Job, Pass, Prepared, PreparedPort, PreparedSlots, PreparedTile};
 use crate::plan::{CopyArguments, KernelTime, Machine, OnDevice, Program, Slots, Tile};
-use crate::triangular::{self, SHORTEST_SUM_BY_RESIDUES, Triangular};
+use crate::triangular::{self, SHORTEST_SUM_BY_RESIDUES, Triangular, scratch_for_look_ahead};
 use crate::{DType, Precision, Result, View, Writable};
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -159,10 +159,22 @@ impl<'s> Writer<'s> {
         if program.machine().precision == Precision::Ozaki && is_too_small {
             program.notify(not_by_residues("they would be slower on so small a matrix"));
         }
-        for placed in tasks {
+        let looks_ahead =
+            |number: usize| tasks.get(number + 1).is_some_and(|next| tasks[number].task.can_hide_behind(&next.task));
+        let scratch = match (0..tasks.len()).any(looks_ahead) {
+            true => scratch_for_look_ahead(program, blocking.edge, blocking.problem.arithmetic),
+            false => None,
+        };
+        for (number, placed) in tasks.iter().enumerate() {
             placed.places.iter().try_for_each(|&place| self.load(program, place))?;
-            self.compute(program, placed)?;
-            self.store(program, placed)?;
+            let mut work = |program: &mut Program| {
+                self.compute(program, placed)?;
+                self.store(program, placed)
+            };
+            match scratch.filter(|_| looks_ahead(number)) {
+                Some(scratch) => program.with_priority(scratch, work)?,
+                None => work(program)?,
+            }
         }
         program.store(self.failure, self.ports.failure.operand, Rect::whole(self.failure.shape()))
     }

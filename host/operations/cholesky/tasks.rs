@@ -12,6 +12,9 @@
 //!   L  L  .  .  .
 //! ```
 //!
+//! A block on the diagonal is factored straight after its last update. The updates of the blocks below it come next, and do not
+//! need its factor, so they can run at the same time.
+//!
 //! The right-hand sides are held transposed, each in a row. Forward substitution then treats them just as the factorisation
 //! treats the rows below the diagonal.
 
@@ -74,6 +77,12 @@ pub enum Work {
 }
 
 impl Task {
+    /// Whether this task is a factorisation that can run beside the `next` task, which is large and does not need its factor.
+    pub fn can_hide_behind(&self, next: &Self) -> bool {
+        let is_independent = next.blocks().all(|block| block != self.target);
+        matches!(self.work, Work::Factor) && !next.target.matrix.has_sides() && is_independent
+    }
+
     /// The blocks that must be on the device: the target, and then those that are only read.
     pub fn blocks(&self) -> impl Iterator<Item = Block> + use<> {
         let read = match self.work {
@@ -130,11 +139,16 @@ impl Order {
                             tasks.push(Task { target, work: Work::Copy(Matrix::Original.at(row, col)) });
                         }
                         let work = match earlier == col {
+                            // This block has been factored after its last update.
+                            true if target.is_on_diagonal() && col > 0 => continue,
                             true if target.is_on_diagonal() => Work::Factor,
                             true => Work::Substitute(b, Substitution::Forward),
                             false => Work::Subtract { a: matrix.at(row, earlier), b, transposes_b: true },
                         };
                         tasks.push(Task { target, work });
+                        if target.is_on_diagonal() && earlier + 1 == col {
+                            tasks.push(Task { target, work: Work::Factor });
+                        }
                     }
                 }
             }

@@ -239,7 +239,8 @@ impl Launches {
                 Origin::HaloCols => StepArgument::Scalar(part.left.min(halo) as u64),
             };
             let grid = self.kernel.grid_to_cover(tiles[covered].shape()).into();
-            program.emit(Step::Launch { kernel, grid, arguments: self.origins.iter().map(argument).collect() })
+            let arguments = self.origins.iter().map(argument).collect();
+            program.emit(Step::Launch { kernel, grid, arguments, has_priority: false })
         })?;
 
         for (whole, tile) in self.wholes.iter().zip(whole_tiles) {

@@ -1,4 +1,4 @@
-//! The clock, and the dot product of bytes.
+//! The clock, the dot product of bytes, and a way to hide a number from the optimiser.
 
 use crate::machine;
 
@@ -12,4 +12,11 @@ pub fn clock() -> u64 {
 #[inline(always)]
 pub fn dp4a(a: u32, b: u32, sum: u32) -> u32 {
     machine::dp4a(a, b, sum)
+}
+
+/// Returns `number` at no cost, but the compiler cannot tell what it returns. Whatever is computed from the result is therefore
+/// computed where it is written, and not once before a loop, where it would have to be kept in registers.
+#[inline(always)]
+pub fn opaque(number: u32) -> u32 {
+    machine::opaque(number)
 }

@@ -40,6 +40,13 @@ impl FragmentA {
         let own = tile.shifted(member, group);
         Self([own.get(k, row), own.get(k, row + 8), own.get(k + 4, row), own.get(k + 4, row + 8)])
     }
+
+    /// Makes the result of one product the left factor of the next, without moving it between lanes. A lane then holds
+    /// k = `2 * member` and `2 * member + 1`, so the right factor must come from [`FragmentB::load_adjacent`].
+    #[inline(always)]
+    pub fn from_accumulators(Accumulators([upper, next_upper, lower, next_lower]): Accumulators) -> Self {
+        Self([upper, lower, next_upper, next_lower])
+    }
 }
 
 /// A lane's registers of B.
@@ -57,6 +64,15 @@ impl FragmentB {
         let (group, member) = group_and_member();
         let own = tile.shifted(member, group);
         Self([own.get(k, col), own.get(k + 4, col)])
+    }
+
+    /// Loads from a tile that holds B transposed, with K along its rows. A lane gets k = `2 * member` and `2 * member + 1` with
+    /// one instruction, so the left factor must come from [`FragmentA::from_accumulators`].
+    #[inline(always)]
+    #[track_caller]
+    pub fn load_adjacent<const R: usize, const C: usize>(tile: Shared<f64, R, C>, col: usize, k: usize) -> Self {
+        let (group, member) = group_and_member();
+        Self(tile.shifted(group, 2 * member).get_adjacent(col, k))
     }
 }
 

@@ -18,7 +18,7 @@
 //! from its own elements. Only then is a strip of 16 columns divided by the square roots of its pivots, so no later column
 //! waits for a square root.
 
-use super::{LEAF, quotient};
+use super::{LEAF, is_valid_pivot, note_failure, quotient};
 use core::array::from_fn;
 use simt::{Float, GlobalMut, Shared, kernel, math, thread};
 
@@ -68,8 +68,7 @@ pub fn cholesky_leaf<T: Float>(
                 }
             }
             own_pivot = if x == step { pivot } else { own_pivot };
-            let is_positive = pivot > 0.0 && pivot < f64::INFINITY;
-            if !is_positive && first_failure.0 == 0 {
+            if !is_valid_pivot(pivot) && first_failure.0 == 0 {
                 first_failure = (first_row + start + step + 1, pivot);
             }
         }
@@ -86,8 +85,7 @@ pub fn cholesky_leaf<T: Float>(
     }
 
     let (row, pivot) = first_failure;
-    if row > 0 && thread::index_in_block() == 0 && failure.get(0, 0) == 0.0 {
-        failure.set(0, 0, row as f64);
-        failure.set(0, 1, pivot);
+    if row > 0 && thread::index_in_block() == 0 {
+        note_failure(failure, row, pivot);
     }
 }

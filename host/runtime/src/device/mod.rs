@@ -141,13 +141,13 @@ pub trait Streams {
     /// # Safety
     /// Its memory is valid, and nothing unordered writes what it reads or touches what it writes, until it is retired
     /// or the streams are dropped. A kernel stays inside its matrices, and is free of races.
-    unsafe fn submit(&mut self, command: Command, after: [u64; 3]) -> Result<()>;
+    unsafe fn submit(&mut self, command: Command, after: [u64; StreamRole::COUNT]) -> Result<()>;
 
     /// If the stream's oldest command has finished, forgets it and says when it ran, in seconds.
     fn retire(&mut self, stream: StreamRole) -> Result<Option<Range<f64>>>;
 }
 
-/// Which of a job's three streams a command goes to.
+/// Which of a job's streams a command goes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StreamRole {
     /// The stream that copies to the device.
@@ -156,6 +156,13 @@ pub enum StreamRole {
     Compute,
     /// The stream that copies to the host.
     Download,
+    /// A second stream that runs kernels. Its thread blocks start before those that wait in the compute stream.
+    Priority,
+}
+
+impl StreamRole {
+    /// The number of roles.
+    pub const COUNT: usize = 4;
 }
 
 /// An address in device memory, which the host cannot read.
@@ -215,6 +222,8 @@ pub enum Command {
         grid: [usize; 2],
         /// The arguments, as [`simt::launch::Parameter`] describes them.
         words: Vec<u64>,
+        /// Whether the launch goes to the stream [`StreamRole::Priority`].
+        has_priority: bool,
     },
 }
 
@@ -222,6 +231,7 @@ impl Command {
     fn stream(&self) -> StreamRole {
         match self {
             Self::Upload(_) => StreamRole::Upload,
+            Self::Launch { has_priority: true, .. } => StreamRole::Priority,
             Self::Launch { .. } => StreamRole::Compute,
             Self::Download(_) => StreamRole::Download,
         }
@@ -235,7 +245,7 @@ impl Command {
             match self {
                 Self::Upload(copy) => stream.copy(&copy.raw(true)),
                 Self::Download(copy) => stream.copy(&copy.raw(false)),
-                Self::Launch { kernel, grid, words } => stream.launch(kernel, *grid, words),
+                Self::Launch { kernel, grid, words, .. } => stream.launch(kernel, *grid, words),
             }
         }
     }

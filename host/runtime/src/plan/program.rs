@@ -19,6 +19,8 @@ pub struct Program<'a> {
     pub(super) operands: &'a [Operand],
     pub(super) ring: Ring,
     memory: Layout,
+    /// Where the scratch memory of the launches with priority ends, while those launches are being written.
+    end_of_priority_scratch: Option<usize>,
     pub(super) mode: Mode<'a>,
 }
 
@@ -47,7 +49,11 @@ pub struct KernelTime {
 impl<'a> Program<'a> {
     /// A program whose steps go to `emit`.
     pub fn new(machine: &'a Machine, operands: &'a [Operand], ring: Ring, emit: Emit<'a>) -> Self {
-        Self { machine, operands, ring, memory: Layout::default(), mode: Mode::Running(emit) }
+        Self::in_mode(machine, operands, ring, Mode::Running(emit))
+    }
+
+    fn in_mode(machine: &'a Machine, operands: &'a [Operand], ring: Ring, mode: Mode<'a>) -> Self {
+        Self { machine, operands, ring, memory: Layout::default(), end_of_priority_scratch: None, mode }
     }
 
     /// Runs `write` as a rehearsal, and returns what it has recorded.
@@ -58,8 +64,7 @@ impl<'a> Program<'a> {
         write: impl FnOnce(&mut Program) -> Result<()>,
     ) -> Result<Outline> {
         let record = Record { outline: Outline::default(), busy_seconds: PerLane::default(), weight: 1 };
-        let mut program =
-            Program { machine, operands, ring, memory: Layout::default(), mode: Mode::Rehearsing(record) };
+        let mut program = Program::in_mode(machine, operands, ring, Mode::Rehearsing(record));
         write(&mut program)?;
         let Mode::Rehearsing(Record { outline, busy_seconds, .. }) = program.mode else {
             unreachable!("the mode is fixed")
@@ -89,7 +94,7 @@ impl<'a> Program<'a> {
 
     /// The bytes of the device budget that the program has not allocated.
     pub fn free_bytes(&self) -> usize {
-        self.machine.device_budget.saturating_sub(self.memory.bytes)
+        self.end_of_priority_scratch.unwrap_or(self.machine.device_budget).saturating_sub(self.memory.bytes)
     }
 
     /// Allocates a tile of device memory, whose contents are undefined.
@@ -112,6 +117,24 @@ impl<'a> Program<'a> {
             record.outline.device_bytes = record.outline.device_bytes.max(peak);
         }
         written
+    }
+
+    /// Runs `write`, whose launches go to a second stream. They overlap all the other kernels that they do not depend on, and
+    /// their thread blocks start first. This suits a chain of small kernels, which would leave most of the device idle.
+    ///
+    /// `write` allocates from `scratch`, and not from the program's free memory. If both streams used the same scratch memory,
+    /// each would have to wait for the other.
+    pub fn with_priority<R>(&mut self, scratch: Tile<OnDevice>, write: impl FnOnce(&mut Self) -> R) -> R {
+        let outer_memory = std::mem::replace(&mut self.memory, Layout { bytes: scratch.offset });
+        let outer_end = self.end_of_priority_scratch.replace(scratch.extent().end);
+        let written = self.with_scratch(write);
+        (self.memory, self.end_of_priority_scratch) = (outer_memory, outer_end);
+        written
+    }
+
+    /// Whether the launches that are being written [have priority](Self::with_priority).
+    pub fn has_priority(&self) -> bool {
+        self.end_of_priority_scratch.is_some()
     }
 
     /// Says that the program cannot go on without `bytes` more of device memory, for which the budget has no room.
@@ -141,7 +164,10 @@ impl<'a> Program<'a> {
     }
 
     /// Adds a step to the program.
-    pub fn emit(&mut self, step: Step) -> Result<()> {
+    pub fn emit(&mut self, mut step: Step) -> Result<()> {
+        if let Step::Launch { has_priority, .. } = &mut step {
+            *has_priority |= self.has_priority();
+        }
         let record = match &mut self.mode {
             Mode::Running(emit) => return emit(step),
             Mode::Rehearsing(record) => record,

@@ -6,7 +6,7 @@ use simt::launch::{Arguments, Instance, Kernel, Parameter, Value};
 use std::fmt;
 use std::ops::{Index, IndexMut};
 
-/// One of the five stages that data passes through. They all work at once.
+/// One of the stages that data passes through. They all work at once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "lowercase"))]
 pub enum Lane {
@@ -17,6 +17,8 @@ pub enum Lane {
     /// A stream runs kernels.
     #[default]
     Compute,
+    /// A second stream runs the kernels that a program has [given priority](super::Program::with_priority).
+    Priority,
     /// A stream copies from device to pinned memory.
     Download,
     /// Host threads copy from the pinned ring to a file or pageable memory.
@@ -25,10 +27,10 @@ pub enum Lane {
 
 impl Lane {
     /// The lanes, in the order in which data passes through them.
-    pub const ALL: [Self; 5] = [Self::Read, Self::Upload, Self::Compute, Self::Download, Self::Write];
+    pub const ALL: [Self; 6] = [Self::Read, Self::Upload, Self::Compute, Self::Priority, Self::Download, Self::Write];
 
     fn name(self) -> &'static str {
-        ["read", "upload", "compute", "download", "write"][self as usize]
+        ["read", "upload", "compute", "priority", "download", "write"][self as usize]
     }
 
     /// Whether the lane is a stream, which runs its steps one after another. The host's threads take several steps at
@@ -46,7 +48,7 @@ impl fmt::Display for Lane {
 
 /// One value for each lane.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct PerLane<T>([T; 5]);
+pub struct PerLane<T>([T; Lane::ALL.len()]);
 
 impl<T> Index<Lane> for PerLane<T> {
     type Output = T;
@@ -120,8 +122,9 @@ pub enum Step {
     /// A part of a packed operand comes `to` the job's device memory. Before a plan runs, this step is replaced with the
     /// steps that upload the packed bytes and unpack them.
     Unpack { operand: usize, part: Rect, to: Tile<OnDevice> },
-    /// A `kernel` runs with these `arguments`, on a `grid` of thread blocks along x and y.
-    Launch { kernel: &'static Kernel, grid: [usize; 2], arguments: Vec<StepArgument> },
+    /// A `kernel` runs with these `arguments`, on a `grid` of thread blocks along x and y. If it `has_priority`, it runs in
+    /// the lane [`Lane::Priority`].
+    Launch { kernel: &'static Kernel, grid: [usize; 2], arguments: Vec<StepArgument>, has_priority: bool },
     /// A copy engine moves a tile `from` the job's device memory `to` pinned memory.
     Download { from: Tile<OnDevice>, to: Tile<Pinned> },
     /// The host's threads copy `from` a slot of the ring to a part of an operand.
@@ -144,7 +147,8 @@ impl Step {
         let arguments: Vec<StepArgument> = arguments.collect();
         let signature = arguments.iter().map(|argument| argument.parameter());
         assert!(signature.eq(kernel.parameters.iter().copied()), "wrong arguments for {}", kernel.name);
-        Self::Launch { kernel: kernel.kernel(), grid: [kernel.blocks_to_cover(result), splits], arguments }
+        let grid = [kernel.blocks_to_cover(result), splits];
+        Self::Launch { kernel: kernel.kernel(), grid, arguments, has_priority: false }
     }
 
     /// The lane that carries the step out.
@@ -152,6 +156,7 @@ impl Step {
         match self {
             Self::Read { .. } => Lane::Read,
             Self::Upload { .. } | Self::Fill { .. } => Lane::Upload,
+            Self::Launch { has_priority: true, .. } => Lane::Priority,
             Self::Launch { .. } | Self::Unpack { .. } => Lane::Compute,
             Self::Download { .. } => Lane::Download,
             Self::Write { .. } => Lane::Write,

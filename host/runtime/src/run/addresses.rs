@@ -32,9 +32,9 @@ impl Addresses<'_> {
                 self.check_writable(to.reachable());
                 Some(Command::Download(self.copy(to, from, self.on_device(from))))
             }
-            Step::Launch { kernel, grid, ref arguments } => {
+            Step::Launch { kernel, grid, ref arguments, has_priority } => {
                 let words = arguments.iter().flat_map(|argument| self.words(*argument)).collect();
-                Some(Command::Launch { kernel, grid, words })
+                Some(Command::Launch { kernel, grid, words, has_priority })
             }
         }
     }

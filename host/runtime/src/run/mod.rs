@@ -1,6 +1,6 @@
 //! Carries out a plan.
 //!
-//! One thread deals the steps out to five lanes and polls for their ends. It never blocks on any one lane, so a slow
+//! One thread deals the steps out to the lanes and polls for their ends. It never blocks on any one lane, so a slow
 //! disk does not hold up the uploads, and a failure anywhere stops everything. Streams wait for each other on the
 //! device; a wait between a stream and the host's threads is kept here, by holding the step back.
 
@@ -25,8 +25,12 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-const STREAMS: [(Lane, StreamRole); 3] =
-    [(Lane::Upload, StreamRole::Upload), (Lane::Compute, StreamRole::Compute), (Lane::Download, StreamRole::Download)];
+const STREAMS: [(Lane, StreamRole); StreamRole::COUNT] = [
+    (Lane::Upload, StreamRole::Upload),
+    (Lane::Compute, StreamRole::Compute),
+    (Lane::Download, StreamRole::Download),
+    (Lane::Priority, StreamRole::Priority),
+];
 
 /// How many steps of the plan are read ahead. Uploads must be able to pass all the pieces of a large block's download.
 const MOST_WAITING: usize = MOST_UNFINISHED_STEPS - MOST_IN_FLIGHT;

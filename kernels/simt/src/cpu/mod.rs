@@ -56,6 +56,11 @@ pub(crate) fn lane_id() -> u32 {
     with_block(|block| (block.thread % WARP_SIZE) as u32)
 }
 
+#[inline(always)]
+pub(crate) fn opaque(number: u32) -> u32 {
+    number
+}
+
 pub(crate) fn clock() -> u64 {
     with_block(|block| block.races.now())
 }

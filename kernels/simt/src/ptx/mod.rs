@@ -93,6 +93,13 @@ special_registers! {
 }
 
 #[inline(always)]
+pub(crate) fn opaque(mut number: u32) -> u32 {
+    // SAFETY: the assembly is only a comment.
+    unsafe { asm!("/* {} is opaque */", inout(reg32) number, options(nomem, nostack)) };
+    number
+}
+
+#[inline(always)]
 pub(crate) fn lane_id() -> u32 {
     let lane: u32;
     // SAFETY: reads a special register, whose value is below the size of a warp.

@@ -206,7 +206,7 @@ unsafe impl Device for Cuda {
 
     fn raw_stream(&self) -> Result<Box<dyn RawStream + '_>> {
         self.make_current()?;
-        Ok(Box::new(stream::CudaStream::new(self)?))
+        Ok(Box::new(stream::CudaStream::new(self, false)?))
     }
 
     fn driver(&self) -> Option<&dyn Driver> {

@@ -17,8 +17,8 @@ pub struct CudaStream<'a> {
 }
 
 impl<'a> CudaStream<'a> {
-    pub(super) fn new(gpu: &'a Cuda) -> Result<Self> {
-        Ok(Self { gpu, handle: gpu.handles.stream()?, textures: Textures::default() })
+    pub(super) fn new(gpu: &'a Cuda, has_priority: bool) -> Result<Self> {
+        Ok(Self { gpu, handle: gpu.handles.stream(has_priority)?, textures: Textures::default() })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Three CUDA streams, with a pair of events around each command.
+//! The CUDA streams of a job, with a pair of events around each command.
 //!
 //! The second event of a pair is what other streams wait for, and what the host polls. Together they time the command.
 
@@ -8,8 +8,8 @@ use crate::device::{Command, StreamRole, Streams};
 use cust::sys::{self, CUevent, CUresult, CUstream};
 use std::{collections::VecDeque, ops::Range, time::Instant};
 
-/// The upload, compute and download streams of one job. They use the driver's events directly, because a wait consumes
-/// one of cust's.
+/// The streams of one job, in the order of their roles. They use the driver's events directly, because a wait consumes
+/// one of cust's. Few jobs use the stream with priority, so it is added at its first command.
 pub struct CudaStreams<'a> {
     gpu: &'a Cuda,
     queues: Vec<Queue<'a>>,
@@ -24,10 +24,16 @@ struct Queue<'a> {
     retired: u64,
 }
 
+impl<'a> Queue<'a> {
+    fn new(gpu: &'a Cuda, has_priority: bool) -> Result<Self> {
+        Ok(Self { stream: CudaStream::new(gpu, has_priority)?, in_flight: VecDeque::new(), retired: 0 })
+    }
+}
+
 impl<'a> CudaStreams<'a> {
     pub(super) fn new(gpu: &'a Cuda) -> Result<Self> {
-        let queue = |_| Ok(Queue { stream: CudaStream::new(gpu)?, in_flight: VecDeque::new(), retired: 0 });
-        Ok(Self { gpu, queues: (0..3).map(queue).collect::<Result<_>>()?, made: Instant::now(), origin: None })
+        let queues = (0..StreamRole::Priority as usize).map(|_| Queue::new(gpu, false)).collect::<Result<_>>()?;
+        Ok(Self { gpu, queues, made: Instant::now(), origin: None })
     }
 
     fn return_events(&self, events: impl IntoIterator<Item = CUevent>) {
@@ -37,10 +43,13 @@ impl<'a> CudaStreams<'a> {
 }
 
 impl Streams for CudaStreams<'_> {
-    unsafe fn submit(&mut self, command: Command, after: [u64; 3]) -> Result<()> {
+    unsafe fn submit(&mut self, command: Command, after: [u64; StreamRole::COUNT]) -> Result<()> {
         // The caller's progress function, or another device's part of the job, may have changed the thread's context.
         self.gpu.make_current()?;
         let own = command.stream() as usize;
+        if own == self.queues.len() {
+            self.queues.push(Queue::new(self.gpu, true)?);
+        }
         let stream = self.queues[own].stream.handle;
         for (queue, count) in self.queues.iter().zip(after).filter(|(queue, count)| *count > queue.retired) {
             let [_, end] = queue.in_flight[(count - queue.retired - 1) as usize];
@@ -57,7 +66,7 @@ impl Streams for CudaStreams<'_> {
     }
 
     fn retire(&mut self, stream: StreamRole) -> Result<Option<Range<f64>>> {
-        let queue = &mut self.queues[stream as usize];
+        let Some(queue) = self.queues.get_mut(stream as usize) else { return Ok(None) };
         let Some((&[start, end], (origin, offset))) = queue.in_flight.front().zip(self.origin) else { return Ok(None) };
         // SAFETY: the event is ours.
         match unsafe { sys::cuEventQuery(end) } {

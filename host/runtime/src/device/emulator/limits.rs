@@ -28,7 +28,7 @@ pub fn check_command(emulator: &Emulator, command: &Command) -> Result<()> {
     let (device, memory) = (&emulator.properties, emulator.memory());
     match command {
         Command::Upload(copy) | Command::Download(copy) => check_copy(device, &memory, copy),
-        Command::Launch { kernel, grid, words } => {
+        Command::Launch { kernel, grid, words, .. } => {
             check_kernel(device, kernel)?;
             let fits = |axis: usize| (1..=LARGEST_GRID[axis]).contains(&grid[axis]);
             require!(fits(0) && fits(1), "a grid of {grid:?} blocks is not allowed");
@@ -100,6 +100,7 @@ mod tests {
         let launch = |grid, rows| {
             let words = [memory.start().0 as u64, rows, 32, 32].repeat(2);
             verdict(Command::Launch {
+                has_priority: false,
                 kernel: kernels::patterns::copy::words::COPY_WORDS::<u8>::instance().kernel(),
                 grid,
                 words,

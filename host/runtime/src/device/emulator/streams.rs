@@ -11,7 +11,7 @@ use std::{collections::VecDeque, ops::Range, sync::LazyLock, time::Instant};
 
 pub struct EmulatedStreams<'a> {
     emulator: &'a Emulator,
-    queues: [Queue; 3],
+    queues: [Queue; StreamRole::COUNT],
     origin: Instant,
     random: fastrand::Rng,
     /// The stream that ran last.
@@ -20,7 +20,7 @@ pub struct EmulatedStreams<'a> {
 
 #[derive(Default)]
 struct Queue {
-    waiting: VecDeque<(Command, [u64; 3])>,
+    waiting: VecDeque<(Command, [u64; StreamRole::COUNT])>,
     unretired: VecDeque<Range<f64>>,
     finished: u64,
 }
@@ -32,14 +32,16 @@ impl<'a> EmulatedStreams<'a> {
     }
 
     fn may_run(&self, stream: usize) -> bool {
-        let is_met = |after: &[u64; 3]| self.queues.iter().zip(after).all(|(queue, &count)| queue.finished >= count);
+        let is_met = |after: &[u64; StreamRole::COUNT]| {
+            self.queues.iter().zip(after).all(|(queue, &count)| queue.finished >= count)
+        };
         self.queues[stream].waiting.front().is_some_and(|(_, after)| is_met(after))
     }
 
     /// Mostly stays with one stream, because a race needs one to get well ahead of another.
     fn run_one(&mut self) -> Result<()> {
         if !self.may_run(self.favourite) || self.random.u8(..4) == 0 {
-            let ready: Vec<usize> = (0..3).filter(|&stream| self.may_run(stream)).collect();
+            let ready: Vec<usize> = (0..StreamRole::COUNT).filter(|&stream| self.may_run(stream)).collect();
             self.favourite = self.random.choice(ready).ok_or_else(|| refusal("the streams wait for each other"))?;
         }
         let queue = &mut self.queues[self.favourite];
@@ -56,7 +58,7 @@ impl<'a> EmulatedStreams<'a> {
 }
 
 impl Streams for EmulatedStreams<'_> {
-    unsafe fn submit(&mut self, command: Command, after: [u64; 3]) -> Result<()> {
+    unsafe fn submit(&mut self, command: Command, after: [u64; StreamRole::COUNT]) -> Result<()> {
         self.queues[command.stream() as usize].waiting.push_back((command, after));
         Ok(())
     }
