@@ -104,6 +104,34 @@ fn every_filter_gives_the_same_bits() {
 }
 
 #[test]
+fn many_queries_pass_by_short_rows() {
+    let (count, rows) = on_a_gpu_or("short rows at a realistic size", (5000, 9000), (390, 300));
+    let engine = &engines_of(&[Arch::Sm90a])[0];
+    let is_hopper = engine.device().properties().arch == Arch::Sm90a;
+    // The longer rows take two steps of the main loop.
+    for (cols, metric) in [(5, Metric::Dot), (70, Metric::L2)] {
+        let found = assert_nearest(engine, &matrix((rows, cols), 1), &matrix((count, cols), 2), metric, 3);
+        assert_eq!(launched(&found.report, "filter_short_rows"), is_hopper);
+    }
+    let [base, queries] = [(rows, 1), (count, 2)].map(|(rows, seed)| lattice((rows, 20), seed));
+    assert_same_as_in_f64(engine, (&base.mapv(|x| x as i8), &queries.mapv(|x| x as i8)), Metric::L2);
+    assert_same_as_in_f64(
+        engine,
+        (&base.mapv(|x| (x + 200.0) as u8), &queries.mapv(|x| (x + 200.0) as u8)),
+        Metric::L2,
+    );
+}
+
+/// A warp loads the summary of 32,768 base rows at once, and deals out 32 candidates at once.
+#[test]
+fn candidates_may_be_crowded_or_far_apart() {
+    let is_close = |row: usize| (1000..1100).contains(&row) || row % 777 == 0 || row >= 33_990;
+    let base = Array2::from_shape_fn((34_000, 1), |(row, _)| if is_close(row) { 0.0 } else { 9.0 });
+    let found = engine().pairs(base.view(), Some(array![[0.0]].view().into()), Pairs::within(1.0)).unwrap();
+    assert!(found.pairs.column(1).iter().map(|&row| row as usize).eq((0..34_000).filter(|&row| is_close(row))));
+}
+
+#[test]
 fn the_one_nearest_row_is_the_first_of_the_nearest_two() {
     let (count, rows, cols) = on_a_gpu_or("the nearest centre at a realistic size", (5000, 9000, 200), (40, 530, 70));
     let (mut base, mut queries) = (matrix((rows, cols), 1) + 100.0, matrix((count, cols), 2) + 100.0);

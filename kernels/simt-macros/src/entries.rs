@@ -183,7 +183,10 @@ fn parameters<'a>(options: &Options, function: &'a ItemFn) -> Result<Parameters<
         };
         let name = format_ident!("argument_{position}");
         let own_name = if let Pat::Ident(pattern) = &**pat { &pattern.ident } else { &name };
-        if is_one_of(ty, &["Shared", "SharedStages", "SharedSwizzled", "SharedBarrier", "SharedPipeline"]) {
+        if is_one_of(
+            ty,
+            &["Shared", "SharedStages", "SharedSwizzled", "SharedBarrier", "SharedPanel", "SharedPipeline"],
+        ) {
             let offset = &all.shared_bytes;
             let sizes =
                 if is_one_of(ty, &["Shared"]) { quote!(Some(<#ty>::ELEMENT_AND_ROW_BYTES)) } else { quote!(None) };

@@ -21,7 +21,8 @@ use proc_macro::TokenStream;
 ///
 /// The host passes the parameters of the types `Global`, `GlobalMut`, `Constant`, `Texture`, `TensorMap`, `TensorMapMut`,
 /// `u64`, `usize`, `bool`, `f32` and `f64`. A launch passes a `usize` or a `bool` as a `u64`. Parameters of the types
-/// `Shared`, `SharedStages`, `SharedSwizzled`, `SharedPipeline` and `SharedBarrier` are laid out in the block's shared memory.
+/// `Shared`, `SharedStages`, `SharedSwizzled`, `SharedPanel`, `SharedPipeline` and `SharedBarrier` are laid out in the block's
+/// shared memory.
 /// A parameter that is marked `#[group]` is a struct of such parameters: see [`macro@group`].
 ///
 /// | Option | Meaning |

@@ -9,9 +9,9 @@
 //! |---|---|---|
 //! | 1 | [`frame`] | a centre and a scale for all rows |
 //! | 2 | [`rows`] | a shuffled order in which to visit the base |
-//! | 3 | [`pack`] | each row's length, and its direction in f16 as a packed panel |
+//! | 3 | [`pack`], [`pack_bytes`] | each row's length, and its direction in f16 as a packed panel |
 //! | 4 | [`bound`] | each query's *terms* of the bound |
-//! | 5 | [`filter`] | the *mask*, which has a bit for each pair |
+//! | 5 | [`filter`] | the [`mask`], which has a bit for each pair |
 //! | 6 | [`rerank`] | the nearest k, the pairs within a distance, or the groups that those pairs connect |
 //!
 //! For the nearest k, steps 4 to 6 go over the base range by range, and each range tightens the bound for the next. The
@@ -22,7 +22,9 @@ pub mod bound;
 pub mod checks;
 pub mod filter;
 pub mod frame;
+pub mod mask;
 pub mod pack;
+pub mod pack_bytes;
 pub mod rerank;
 pub mod rows;
 mod warp_sums;

@@ -3,7 +3,8 @@
 //! A *direction* is a row that has been centred and divided by its length. Every row then uses the same part of f16's
 //! range, however long it is, so one bound on the error serves all pairs. The layout is [the GEMM's](simt::tensor).
 //!
-//! Rows of bytes are packed as they are instead, since the tensor cores multiply bytes exactly and twice as fast.
+//! Rows that hold the values of bytes are packed as bytes instead, since the tensor cores multiply those exactly and twice
+//! as fast. Rows that are also stored as bytes have [a kernel of their own](super::pack_bytes).
 //!
 //! A warp goes over its row twice. The second time the row is in the cache, so it crosses the memory bus only once.
 
@@ -20,7 +21,7 @@ use simt::{Global, GlobalMut, Word, kernel, math::sqrt, warp};
 /// `centre` is one row or empty, and `common_scale` one number or empty. Under the cosine each row finds a scale of its
 /// own. The indices are dealt out within each `span` of positions, as [`index_at`] describes.
 /// A row that is not finite raises the [flag](checks) `non_finite`.
-#[kernel(block = THREADS, tile = ROW_PER_WARP, types = [u8, i8, f32, f64])]
+#[kernel(block = THREADS, tile = ROW_PER_WARP, types = [f32, f64])]
 #[allow(clippy::too_many_arguments)]
 pub fn pack_rows<T: Stored>(
     elements: Global<T>,
@@ -55,7 +56,7 @@ pub fn pack_rows<T: Stored>(
         }
     }
 
-    if as_bytes || size_of::<T>() == 1 {
+    if as_bytes {
         for col in lane_columns(packed.rows() * LINE_BYTES) {
             let bytes = load_adjacent(row, 0, col).map(|element| element.into() as i32 as u8);
             store_in_lines(packed, position, col, bytes);

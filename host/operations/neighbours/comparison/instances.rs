@@ -1,9 +1,9 @@
 //! The instance of each kernel that suits a comparison's device, types and metric.
 
-use super::{Method, Question};
+use super::{BASE_TILE, Method, QUERY_TILE, Question};
 use crate::{DType, Metric, plan::Machine};
 use kernels::neighbours::filter::plain::{FILTER_PLAIN, FilterPlainArguments};
-use kernels::neighbours::filter::{Contest, IN_ORDER, Mask, QUAD_STRIPS, mma, wgmma};
+use kernels::neighbours::filter::{Contest, IN_ORDER, Mask, QUAD_STRIPS, mma, short_rows, wgmma};
 use kernels::neighbours::rerank::best::{RERANK_BEST, RerankBestArguments};
 use kernels::neighbours::rerank::link::{RERANK_LINK, RerankLinkArguments};
 use kernels::neighbours::rerank::nearest::{RERANK_NEAREST, RerankNearestArguments};
@@ -20,6 +20,9 @@ const LONGEST_SWEEP: usize = 128;
 
 /// Starting a sweep takes as long as this many steps.
 const STEPS_PER_START: usize = 4;
+
+/// The filter for short rows starts a sweep for each tile of the base, which pays only with this many queries.
+const FEWEST_PASSING_QUERIES: usize = 3 * QUERY_TILE;
 
 /// The instance of a kernel for rows of f32 or f64. Any further generic arguments follow the type.
 macro_rules! for_type {
@@ -42,7 +45,6 @@ macro_rules! for_type_or_bytes {
         }
     };
 }
-pub(super) use for_type_or_bytes;
 
 impl Question {
     pub(super) fn rerank_nearest(&self) -> Instance<RerankNearestArguments> {
@@ -132,23 +134,38 @@ impl Filter {
         Self { kernel, span, rows_per_word: if is_contest { group } else { Word::BITS as usize } }
     }
 
+    /// The kernel that takes this one's place for a block of so many queries, whose packed rows have so many lines.
+    pub fn for_shape(self, method: Method, queries: usize, lines: usize) -> Self {
+        let kernel = match method {
+            Method::Mask => short_rows::FILTER_SHORT_ROWS::<F16>::instance(),
+            Method::Bytes { signed: false } => short_rows::FILTER_SHORT_ROWS::<U8>::instance(),
+            Method::Bytes { signed: true } => short_rows::FILTER_SHORT_ROWS::<S8>::instance(),
+            _ => return self,
+        };
+        let suits = self.span == wgmma::SPAN && queries >= FEWEST_PASSING_QUERIES && lines <= short_rows::MOST_LINES;
+        if suits { Self { kernel: kernel.into_family(), span: short_rows::SPAN, ..self } } else { self }
+    }
+
     pub fn uses_tensor_cores(self) -> bool {
         self.span != IN_ORDER
     }
 
     /// The shape that a launch covers, and its layers, for so many queries and packed base rows of so many `steps`.
     ///
-    /// Hopper's kernel has a layer for each sweep. Long sweeps save their starts, and short ones fill the last wave of
+    /// Hopper's kernels have a layer for each sweep. Long sweeps save their starts, and short ones fill the last wave of
     /// thread blocks.
     pub fn grid(self, machine: &Machine, (queries, rows): (usize, usize), steps: usize) -> ((usize, usize), usize) {
-        if self.span != wgmma::SPAN {
-            return ((queries, rows), 1);
-        }
-        let (down, tiles) = (self.kernel.blocks_to_cover((queries, 1)), rows / wgmma::SPAN);
-        let waves = |sweep: usize| (down * tiles.div_ceil(sweep)).div_ceil(machine.multiprocessors);
-        let sweeps = 1..=tiles.min(LONGEST_SWEEP / steps).max(1);
+        let (query_tiles, base_tiles) = (queries.div_ceil(QUERY_TILE), rows / BASE_TILE);
+        let (covered, staying, tiles, longest) = match self.span {
+            wgmma::SPAN => ((queries, 1), query_tiles, base_tiles, LONGEST_SWEEP / steps),
+            // All the queries of a launch fit in L2, so these sweeps may drift apart.
+            short_rows::SPAN => ((1, rows), base_tiles, query_tiles, query_tiles),
+            _ => return ((queries, rows), 1),
+        };
+        let waves = |sweep: usize| (staying * tiles.div_ceil(sweep)).div_ceil(machine.multiprocessors);
+        let sweeps = 1..=tiles.min(longest).max(1);
         let quickest = sweeps.min_by_key(|&sweep| waves(sweep) * (sweep * steps + STEPS_PER_START));
-        ((queries, 1), tiles.div_ceil(quickest.unwrap_or(1)))
+        (covered, tiles.div_ceil(quickest.unwrap_or(1)))
     }
 
     /// Roughly the seconds that the filter takes for this many multiply-adds.

@@ -19,13 +19,16 @@ pub use reranking::{Forest, Lists, PairList};
 pub use rows::{BASE_TILE, QUERY_TILE, Rows, absent, padded_cols, rows_of};
 
 use super::nth_piece;
+use crate::pass::elementwise::fill_with_zeros;
 use crate::plan::{KernelTime, Layout, Machine, OnDevice, Program, Reachable, Tile};
 use crate::{DType, Metric, Result};
-use instances::{Filter, for_type, for_type_or_bytes};
+use instances::{Filter, for_type};
 use kernels::gemm::STEP_ROWS;
 use kernels::neighbours::filter::direct::{FILTER_DIRECT, FilterDirectArguments};
 use kernels::neighbours::frame::{FIND_CENTRE, FIND_SCALE, FindCentreArguments, FindScaleArguments};
+use kernels::neighbours::mask::WORD_BITS;
 use kernels::neighbours::pack::{PACK_ROWS, PackRowsArguments};
+use kernels::neighbours::pack_bytes::{PACK_BYTES, PackBytesArguments};
 use kernels::neighbours::rows::{SHUFFLE, ShuffleArguments};
 use kernels::neighbours::{bound, filter::IN_ORDER, filter::plain::FilterPlainArguments};
 use simt::Word;
@@ -36,7 +39,7 @@ pub const LONGEST_RANGE: usize = 1 << 17;
 const ELEMENTS_PER_RANGE: usize = 1 << 26;
 
 /// Few queries leave the device idle while they are re-ranked, so their ranges are longer by this factor.
-const LONGER_DIRECT_RANGES: usize = 4;
+const LONGER_DIRECT_RANGES: usize = 8;
 
 /// A launch must end in well under a second even if every pair is a candidate. So the columns of all its pairs together
 /// are limited to these shares of the operations that the device does in a second. In f32 the loads set the pace.
@@ -51,6 +54,9 @@ const ENTRIES_PER_COLUMN: usize = 4;
 
 /// The most bytes that a mask takes, unless one tile of queries needs more.
 const LARGEST_MASK: usize = 256 << 20;
+
+/// The base rows that 8 bytes of a mask's summary stand for.
+const ROWS_PER_SUMMARY: usize = u64::BITS as usize * WORD_BITS;
 
 /// The time that one core of the emulator takes for a multiply-add of the filter, and to re-rank a candidate.
 const EMULATED_SECONDS_PER_PRODUCT: f64 = 1e-9;
@@ -150,6 +156,15 @@ pub struct Comparison {
     /// The distance beyond which the filter has dropped rows, for each query of the block.
     limits: Tile<OnDevice>,
     mask: Tile<OnDevice>,
+    /// Room for the mask's summary. A contest needs none.
+    summary: Tile<OnDevice>,
+}
+
+/// What one launch of the filter has stored: [the mask](kernels::neighbours::mask), or a contest's contenders.
+#[derive(Clone, Copy)]
+struct Filtered {
+    mask: Tile<OnDevice>,
+    summary: Tile<OnDevice>,
 }
 
 /// The distance that the filter holds a chunk's queries to.
@@ -180,17 +195,21 @@ impl Comparison {
         let (filter, longest_range) = (Filter::best(machine, method), question.longest_range(panel));
         let (has_frame, packed_as) = if question.is_in_bytes() { (false, DType::U8) } else { (true, DType::F16) };
         let packed_panel = if method == Method::Direct { 0 } else { panel };
+        let query_room = Rows::allocate(layout, (block, cols), packed_as, QUERY_TILE, bound::TERMS_PER_QUERY);
+        // A shorter range has a longer chunk, and rounds each row of its summary up.
+        let summary_size = chunk.min(block) * longest_range / ROWS_PER_SUMMARY + block;
         Self {
             question,
-            filter,
+            filter: filter.for_shape(method, block, query_room.packed.rows),
             longest_range,
             centre: layout.tile(if has_frame && metric == Metric::L2 { (1, cols) } else { (0, 0) }, size_of::<f64>()),
             scale: layout.tile((usize::from(has_frame && metric != Metric::Cosine), 1), size_of::<f64>()),
-            query_room: Rows::allocate(layout, (block, cols), packed_as, QUERY_TILE, bound::TERMS_PER_QUERY),
+            query_room,
             base_room: Rows::allocate(layout, (packed_panel, cols), packed_as, BASE_TILE, bound::TERMS_PER_ROW),
             shuffled: layout.tile((if k > 0 && method != Method::Contest { panel } else { 0 }, 1), size_of::<u32>()),
             limits: layout.tile((block, 1), size_of::<f64>()),
             mask: layout.tile((chunk.min(block), longest_range / filter.rows_per_word), size_of::<Word>()),
+            summary: layout.tile((usize::from(method != Method::Contest), summary_size), size_of::<u64>()),
         }
     }
 
@@ -252,10 +271,15 @@ impl Comparison {
         if norms.rows == 0 {
             return Ok(());
         }
-        program.launch(for_type_or_bytes!(dtype, PACK_ROWS), (norms.rows, 1), PackRowsArguments {
+        let (metric, packed) = (self.question.metric as u64, packed.recast(size_of::<u8>()));
+        if dtype.size() == 1 {
+            let kernel = if dtype == DType::U8 { PACK_BYTES::<u8>::instance() } else { PACK_BYTES::<i8>::instance() };
+            return program.launch(kernel, (norms.rows, 1), PackBytesArguments { elements, order, metric, span, norms, terms, packed });
+        }
+        program.launch(for_type!(dtype, PACK_ROWS), (norms.rows, 1), PackRowsArguments {
             elements, order, centre: self.centre, common_scale: self.scale,
-            metric: self.question.metric as u64, error: self.question.product_error(), as_bytes: self.question.is_in_bytes(),
-            span, norms, terms, packed: packed.recast(size_of::<u8>()), first_row: first, non_finite,
+            metric, error: self.question.product_error(), as_bytes: self.question.is_in_bytes(),
+            span, norms, terms, packed, first_row: first, non_finite,
         })
     }
 
@@ -300,9 +324,9 @@ impl Comparison {
         })
     }
 
-    /// Launches the filter, and returns the mask.
+    /// Launches the filter, and returns what it stores.
     #[rustfmt::skip]
-    fn filter(&self, program: &mut Program, meeting: &Meeting, limit: Limit) -> Result<Tile<OnDevice>> {
+    fn filter(&self, program: &mut Program, meeting: &Meeting, limit: Limit) -> Result<Filtered> {
         let (Meeting { queries, base, .. }, Question { metric, method, .. }) = (meeting, self.question);
         let (to_beat, within) = match limit {
             Limit::None => (absent(size_of::<f64>()), f64::NAN),
@@ -318,20 +342,26 @@ impl Comparison {
 
         let words = (count, positions / self.filter.rows_per_word);
         let mask = Tile::dense(OnDevice, self.mask.offset, words, size_of::<Word>());
+        let summary_shape = (count * self.summary.rows, positions.div_ceil(ROWS_PER_SUMMARY));
+        let summary = Tile::dense(OnDevice, self.summary.offset, summary_shape, size_of::<u64>());
+        if summary.rows > 0 {
+            fill_with_zeros(program, Tile::dense(OnDevice, summary.offset, (1, summary.rows * summary.cols), size_of::<u64>()))?;
+        }
+        let summary = summary.recast(size_of::<u32>());
         if method == Method::Direct {
             return program.launch(FILTER_DIRECT::instance(), (1, positions), FilterDirectArguments {
                 queries: queries.packed, query_terms: queries.terms, elements: base.elements, order: base.order,
-                centre: self.centre, common_scale: self.scale, metric, error, mask: mask.recast(size_of::<u8>()),
+                centre: self.centre, common_scale: self.scale, metric, error, mask: mask.recast(size_of::<u8>()), summary,
                 first_row: base.first, non_finite: base.non_finite,
-            }).map(|()| mask);
+            }).map(|()| Filtered { mask, summary });
         }
         let terms_in_one_row = (1, positions * bound::TERMS_PER_ROW);
         let (covered, layers) = self.filter.grid(program.machine(), (count, positions), base.packed.rows / STEP_ROWS);
         program.launch_layers(self.filter.kernel, covered, layers, FilterPlainArguments {
             queries: queries.packed, base: base.packed, query_terms: queries.terms,
             base_terms: Tile::dense(OnDevice, base.terms.offset, terms_in_one_row, size_of::<f32>()),
-            mask: mask.recast(size_of::<u8>()),
+            mask: mask.recast(size_of::<u8>()), summary,
         })?;
-        Ok(mask)
+        Ok(Filtered { mask, summary })
     }
 }

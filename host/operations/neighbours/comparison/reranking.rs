@@ -1,7 +1,7 @@
 //! What a comparison keeps of a block of queries and a panel of the base: the nearest k, the close pairs, or the groups
 //! that those pairs connect.
 
-use super::{BASE_TILE, Comparison, Limit, Meeting, Method, Rows, ranges::Ranges, rows_of};
+use super::{BASE_TILE, Comparison, Filtered, Limit, Meeting, Method, Rows, ranges::Ranges, rows_of};
 use crate::operations::neighbours::pieces;
 use crate::plan::{OnDevice, Program, Reachable, Tile};
 use crate::{Result, matrix::Rect};
@@ -78,8 +78,9 @@ impl Comparison {
         let compare = |program: &mut Program, meeting: Meeting| {
             let (seen, lists) = (meeting.start + meeting.skip, lists.of_queries(meeting.chunk.clone()));
             let (is_first, to_beat) = (is_first_panel && seen == 0, lists.entry(growing.entries_within_limit(seen)));
-            let mask = self.filter(program, &meeting, if is_first { Limit::None } else { Limit::ToBeat(to_beat) })?;
-            self.merge_candidates(program, meeting, mask, lists, is_first)
+            let filtered =
+                self.filter(program, &meeting, if is_first { Limit::None } else { Limit::ToBeat(to_beat) })?;
+            self.merge_candidates(program, meeting, filtered, lists, is_first)
         };
         self.for_each_meeting(program, (queries, base), ranges.into_iter(), |_| 0, compare)
     }
@@ -89,7 +90,7 @@ impl Comparison {
         &self,
         program: &mut Program,
         Meeting { queries, base, skip, .. }: Meeting,
-        mask: Tile<OnDevice>,
+        Filtered { mask, summary }: Filtered,
         Lists { rows, distances, excludes_self, .. }: Lists,
         is_first: bool,
     ) -> Result<()> {
@@ -102,7 +103,7 @@ impl Comparison {
             _ => program.launch(self.question.rerank_nearest(), (queries.count(), 1), RerankNearestArguments {
                 queries: queries.elements, query_norms: queries.norms, first_query: queries.first,
                 base: base.elements, base_order: base.order, base_norms: base.norms, first_row: base.first,
-                mask, skip, excludes_self, is_first, distances, rows,
+                mask: mask.recast(size_of::<u32>()), summary, skip, excludes_self, is_first, distances, rows,
             }),
         }
     }
@@ -122,12 +123,12 @@ impl Comparison {
         let first_wanted = |query: usize| if is_triangle { (queries.first + query).saturating_sub(base.first) } else { 0 };
         let ranges = pieces(0..base.count(), self.longest_range);
         self.for_each_meeting(program, (queries, base), ranges, first_wanted, |program, meeting| {
-            let mask = self.filter(program, &meeting, Limit::Within(within))?;
+            let Filtered { mask, summary } = self.filter(program, &meeting, Limit::Within(within))?;
             let Meeting { queries, base, skip, .. } = meeting;
             program.launch(self.question.rerank_within(), (queries.count(), 1), RerankWithinArguments {
                 queries: queries.elements, query_norms: queries.norms, first_query: queries.first,
                 base: base.elements, base_order: base.order, base_norms: base.norms, first_row: base.first,
-                mask, skip, is_triangle, within, max_pairs, pairs, count,
+                mask: mask.recast(size_of::<u32>()), summary, skip, is_triangle, within, max_pairs, pairs, count,
             })
         })
     }
@@ -149,13 +150,14 @@ impl Comparison {
         self.expect_work(program, queries, base.part(wanted.clone()), false);
         let ranges = pieces(wanted, self.longest_range);
         self.for_each_meeting(program, (queries, base), ranges, first_wanted, |program, meeting| {
-            let mask = self.filter(program, &meeting, Limit::Within(within))?;
+            let Filtered { mask, summary } = self.filter(program, &meeting, Limit::Within(within))?;
             let Meeting { queries, base, chunk, start, .. } = meeting;
             program.launch(self.question.rerank_link(), (queries.count(), 1), RerankLinkArguments {
                 queries: queries.elements, query_order: queries.order, query_norms: queries.norms,
                 base: base.elements, base_order: base.order, base_norms: base.norms,
                 first_query: first_query + chunk.start, first_index: indices.start + start,
-                ends: if ends.rows == 0 { ends } else { rows_of(ends, chunk) }, mask, within, parents,
+                ends: if ends.rows == 0 { ends } else { rows_of(ends, chunk) },
+                mask: mask.recast(size_of::<u32>()), summary, within, parents,
             })
         })
     }

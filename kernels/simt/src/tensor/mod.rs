@@ -9,12 +9,14 @@
 
 pub mod half_line;
 mod input;
+mod panel;
 mod pipeline;
 pub mod warp;
 pub mod warpgroup;
 
 pub(crate) use input::Kind;
 pub use input::{Accumulator, Bf16, F16, Input, S8, S8U8, Tf32, U8, U8S8};
+pub use panel::SharedPanel;
 use pipeline::Readers;
 pub use pipeline::{Consumer, Producer, Role, SharedPipeline, Stage, Sweep, THREADS_WITH_PRODUCER};
 
@@ -47,6 +49,12 @@ pub fn word_column(position: usize, word: usize) -> usize {
 #[inline(always)]
 pub fn to_bf16_pair(pair: [f32; 2]) -> u32 {
     crate::machine::to_bf16_pair(pair)
+}
+
+/// Converts an f16 to an f32 with one instruction.
+#[inline(always)]
+pub fn widen_f16(bits: u16) -> f32 {
+    crate::machine::widen_f16(bits)
 }
 
 /// Makes this thread's writes to shared memory visible to `wgmma`, which reads by another path than threads do.

@@ -84,3 +84,44 @@ impl<const N: usize, T: Accumulator> Accumulators<N, T> {
         machine::commit_products();
     }
 }
+
+/// Two sets of [`Accumulators`], for 128 lines of A. The upper set is finished first, so the threads can use it while the
+/// tensor cores still work on the lower set.
+pub struct StackedAccumulators<const N: usize, T = f32> {
+    upper: Accumulators<N, T>,
+    lower: Accumulators<N, T>,
+}
+
+impl<const N: usize, T: Accumulator> StackedAccumulators<N, T> {
+    /// Accumulators that hold zeros.
+    #[inline(always)]
+    pub fn zero() -> Self {
+        Self { upper: Accumulators::zero(), lower: Accumulators::zero() }
+    }
+
+    /// As [`Accumulators::add_or_set`], for both sets.
+    #[inline(always)]
+    #[track_caller]
+    pub fn add_or_set<I: Input<Accumulator = T>, const PAIRS: usize>(
+        &mut self,
+        pairs: [(Lines, Lines); PAIRS],
+        adds: bool,
+    ) {
+        self.upper.add_or_set::<I, PAIRS>(pairs, adds);
+        self.lower.start::<I, PAIRS>(pairs.map(|(a, b)| (a.skip(ROWS), b)), adds);
+    }
+
+    /// Waits for the products of the upper 64 lines, and gives their accumulators.
+    #[inline(always)]
+    pub fn wait_for_upper(&mut self) -> [T; N] {
+        machine::wait_for_products::<1>();
+        machine::hold_registers(&mut self.upper.0);
+        self.upper.0
+    }
+
+    /// Waits for every product, and gives the accumulators of the lower 64 lines.
+    #[inline(always)]
+    pub fn wait_for_lower(&mut self) -> [T; N] {
+        self.lower.wait()
+    }
+}

@@ -1,7 +1,10 @@
 //! The filter for a few queries, which reads the base rows in f32 where they lie.
 //!
 //! With few queries, the time goes into moving the base. Packing it would read it, write half as much, and read that
-//! again. So here each warp loads 32 rows straight into the registers of `mma.sync`, and measures them as they pass.
+//! again. So here each warp loads rows straight into the registers of `mma.sync`, and measures them as they pass.
+//!
+//! The rows are visited in a shuffled order, and device memory is slow to gather short pieces. So a warp takes its 32 rows
+//! in two *turns*, which leaves it the registers to ask for 512 adjacent bytes of each row at once.
 //!
 //! A row's length is known only at its end, too late to bring its elements into the range of f16. The products are
 //! therefore in tf32, which has the precision of f16 and the range of f32. So [the bound](super::super::bound) holds
@@ -10,8 +13,8 @@
 use super::super::bound::{self, LONGEST, QueryTerms, RowTerms};
 use super::super::rows::{Norm, Rows, Stored};
 use super::super::warp_sums::{ADJACENT, load_adjacent, load_elements};
-use super::super::{Metric, checks};
-use super::{Mask, QUAD, QUAD_STRIPS, STRIP, Strip, index_at, load_halves};
+use super::super::{Metric, checks, mask::MaskWriter};
+use super::{HALVES_PER_WORD, QUAD, QUAD_STRIPS, STRIP, index_at, load_halves, mask_bits, store_strips};
 use crate::gemm::pack::TF32_PRECISION;
 use core::array::from_fn;
 use simt::tensor::warp::{COLS, FragmentA, FragmentB, ROWS, mma};
@@ -23,21 +26,31 @@ use simt::{Float, Global, GlobalMut, kernel, thread};
 pub const MOST_QUERIES: usize = QUERY_FRAGMENTS * ROWS;
 
 const QUERY_FRAGMENTS: usize = 4;
-const BASE_FRAGMENTS: usize = QUAD_STRIPS / COLS;
+const BASE_FRAGMENTS: usize = 2;
+const TURNS: usize = QUAD_STRIPS / COLS / BASE_FRAGMENTS;
+
+/// The rows of a lane's strip that one turn tests.
+const TURN_ROWS: usize = STRIP / TURNS;
 
 /// Each thread stands for one base row.
 const THREADS: usize = 128;
 
-/// The columns of one step, which is one packed line of the queries. Each lane of a quad takes a quarter of them.
-const STEP_COLS: usize = LINE_BYTES / size_of::<u16>();
+/// The columns of one packed line of the queries. Each lane of a quad takes one word of them.
+const LINE_COLS: usize = LINE_BYTES / size_of::<u16>();
 
-/// A lane's columns of a step fill this many fragments of tf32.
-const PARTS: usize = STEP_COLS / QUAD / ADJACENT;
+/// A lane's columns of a line fill this many fragments of tf32.
+const PARTS: usize = HALVES_PER_WORD / ADJACENT;
+
+/// The lines whose columns are loaded together.
+const STEP_LINES: usize = 4;
+
+/// A lane's elements of one line, for each part and for each fragment of the base.
+type Line = [[[f32; ADJACENT]; BASE_FRAGMENTS]; PARTS];
 
 /// The tensor cores drop the lowest bits of an f32. Adding this to its bits first rounds the number to the nearest tf32.
 const HALF_OF_LAST_PLACE: u32 = 1 << (f32::MANTISSA_DIGITS - TF32_PRECISION - 1);
 
-/// Fills `mask`, as [the module above](super) describes. The parameters for the base are those of
+/// Fills the mask, as [the module above](super) describes. The parameters for the base are those of
 /// [`pack_rows`](super::super::pack::pack_rows), and the centre's elements are numbers of f32.
 #[kernel(block = THREADS, tile = (1, THREADS), arch = Sm80, resident_blocks = 3)]
 #[allow(clippy::too_many_arguments)]
@@ -51,98 +64,183 @@ pub fn filter_direct(
     metric: u64,
     error: f64,
     mask: GlobalMut<u8>,
+    summary: GlobalMut<u32>,
     first_row: usize,
     non_finite: GlobalMut<u64>,
 ) {
     let (base, scale) = (Rows { elements, order }, bound::common_scale(common_scale));
-    let (quad, member) = (warp::lane_id() as usize / QUAD, warp::lane_id() as usize % QUAD);
-    let first = thread::index_1d() / WARP_SIZE * WARP_SIZE;
-    // In each fragment of the base, a quad loads one row.
-    let index = |fragment: usize| first + index_at((fragment * COLS + quad) as u32, QUAD_STRIPS as u32) as usize;
-    let rows: [usize; BASE_FRAGMENTS] = from_fn(|fragment| base.row(index(fragment)));
-    let own_row = base.at(index(member));
+    let (first, count) = (thread::index_1d() / WARP_SIZE * WARP_SIZE, mask.rows());
+    let own_row = base.row(thread::index_1d()) as u32;
 
-    let mut products = [[[0.0; 4]; BASE_FRAGMENTS]; QUERY_FRAGMENTS];
-    let (mut squares, mut nan_unless_finite) = ([0f32; BASE_FRAGMENTS], 0f32);
-    for step in 0..elements.cols().div_ceil(STEP_COLS) {
-        let col = |part: usize| step * STEP_COLS + (member * PARTS + part) * ADJACENT;
-        // All loads of the base come first, so that they are in flight together.
-        let loaded = match elements.is_whole_words() {
-            true => load_step(|j, part| f32::load_aligned(elements, rows[j], col(part))),
-            false => load_step(|j, part| load_elements(elements, rows[j], col(part))),
-        };
-        // Each lane asks for one row's next step, which then arrives in L2 while this step is multiplied.
-        own_row.prefetch(0, (step + 1) * STEP_COLS);
-        own_row.prefetch(0, (step + 1) * STEP_COLS + STEP_COLS / 2);
-        let mut of_base = [[FragmentB::<Tf32>::ZERO; BASE_FRAGMENTS]; PARTS];
+    // This has a byte for each of the lane's queries, with a bit for each row of its strip.
+    let mut strips = 0u64;
+    for turn in 0..TURNS {
+        // In each fragment of the base, a quad loads one row.
+        let rows: [u32; BASE_FRAGMENTS] = from_fn(|fragment| {
+            let position = (turn * BASE_FRAGMENTS + fragment) * COLS + quad();
+            warp::warp_shuffle(own_row, index_at(position as u32, QUAD_STRIPS as u32))
+        });
+        let mut sums = Sums::ZERO;
+        for first_line in (0..elements.cols().div_ceil(LINE_COLS)).step_by(STEP_LINES) {
+            // All loads of the base come first, so that they are in flight together.
+            let left = first_line * LINE_COLS + member() * HALVES_PER_WORD;
+            let piece = |j: usize| elements.window((rows[j] as usize, left), (1, STEP_LINES * LINE_COLS));
+            let lines = match elements.is_whole_words() {
+                true => load_step(|j, col| f32::load_aligned(piece(j), 0, col)),
+                false => load_step(|j, col| load_elements(piece(j), 0, col)),
+            };
+            for line in 0..STEP_LINES {
+                if (first_line + line) * LINE_COLS < elements.cols() {
+                    let of_base = sums.measure(lines[line], (centre, left + line * LINE_COLS), scale as f32);
+                    sums.multiply((queries, count), first_line + line, of_base);
+                }
+            }
+        }
+        if sums.nan_unless_finite.is_nan() {
+            checks::raise(non_finite, first_row);
+        }
+        let base_terms = sums.base_terms(scale, Metric::from_scalar(metric), error);
+        strips |= sums.test((query_terms, count), base_terms) << (turn * TURN_ROWS);
+    }
+
+    for number in 0..2 * QUERY_FRAGMENTS {
+        let bits = (strips >> (number * STRIP)) as u8;
+        store_strips(MaskWriter { bytes: mask, summary }, lane_query(number), first + member() * STRIP, bits.into());
+    }
+}
+
+/// Which quad of its warp this lane is in.
+#[inline(always)]
+fn quad() -> usize {
+    warp::lane_id() as usize / QUAD
+}
+
+/// Which member of its quad this lane is.
+#[inline(always)]
+fn member() -> usize {
+    warp::lane_id() as usize % QUAD
+}
+
+/// A lane has two queries in each fragment. This is the one that has this number among them all.
+#[inline(always)]
+fn lane_query(number: usize) -> usize {
+    number * ROWS / 2 + quad()
+}
+
+/// Loads a lane's elements of one step. The arguments of `load` are a fragment of the base, and a column that counts from
+/// the lane's first.
+#[inline(always)]
+fn load_step(load: impl Fn(usize, usize) -> [f32; ADJACENT]) -> [Line; STEP_LINES] {
+    let mut lines = [[[[0.0; ADJACENT]; BASE_FRAGMENTS]; PARTS]; STEP_LINES];
+    for fragment in 0..BASE_FRAGMENTS {
+        for line in 0..STEP_LINES {
+            for part in 0..PARTS {
+                lines[line][part][fragment] = load(fragment, line * LINE_COLS + part * ADJACENT);
+            }
+        }
+    }
+    lines
+}
+
+/// What a lane adds up along the base rows of one turn.
+struct Sums {
+    products: [[[f32; 4]; BASE_FRAGMENTS]; QUERY_FRAGMENTS],
+    squares: [f32; BASE_FRAGMENTS],
+    nan_unless_finite: f32,
+}
+
+impl Sums {
+    const ZERO: Self = Self {
+        products: [[[0.0; 4]; BASE_FRAGMENTS]; QUERY_FRAGMENTS],
+        squares: [0.0; BASE_FRAGMENTS],
+        nan_unless_finite: 0.0,
+    };
+
+    /// Centres and scales a lane's elements of a line, which start at the column `left`. Adds up their squares, and returns
+    /// them in tf32.
+    #[inline(always)]
+    fn measure(
+        &mut self,
+        line: Line,
+        (centre, left): (Global<f64>, usize),
+        scale: f32,
+    ) -> [[FragmentB<Tf32>; BASE_FRAGMENTS]; PARTS] {
+        let mut fragments = [[FragmentB::ZERO; BASE_FRAGMENTS]; PARTS];
         for part in 0..PARTS {
-            let centre = load_adjacent(centre, 0, col(part));
+            let centre = load_adjacent(centre, 0, left + part * ADJACENT);
             for j in 0..BASE_FRAGMENTS {
                 let mut rounded = [0; ADJACENT];
                 for e in 0..ADJACENT {
-                    let scaled = (loaded[part][j][e] - centre[e] as f32) * scale as f32;
-                    squares[j] = scaled.fma(scaled, squares[j]);
-                    nan_unless_finite = loaded[part][j][e].fma(0.0, nan_unless_finite);
+                    let scaled = (line[part][j][e] - centre[e] as f32) * scale;
+                    self.squares[j] = scaled.fma(scaled, self.squares[j]);
+                    self.nan_unless_finite = line[part][j][e].fma(0.0, self.nan_unless_finite);
                     rounded[e] = scaled.to_bits().wrapping_add(HALF_OF_LAST_PLACE);
                 }
-                of_base[part][j] = FragmentB::from_quarter(rounded);
+                fragments[part][j] = FragmentB::from_quarter(rounded);
             }
         }
+        fragments
+    }
+
+    /// Adds the products of one line of the base with the same line of `count` packed queries.
+    #[inline(always)]
+    fn multiply(
+        &mut self,
+        (queries, count): (Global<u64>, usize),
+        line: usize,
+        of_base: [[FragmentB<Tf32>; BASE_FRAGMENTS]; PARTS],
+    ) {
         for i in 0..QUERY_FRAGMENTS {
-            if i * ROWS < mask.rows() {
-                let upper = load_halves(queries, step, i * ROWS + quad, member);
-                let lower = load_halves(queries, step, i * ROWS + ROWS / 2 + quad, member);
+            if i * ROWS < count {
+                let upper = load_halves(queries, line, lane_query(2 * i), member());
+                let lower = load_halves(queries, line, lane_query(2 * i + 1), member());
                 for part in 0..PARTS {
-                    let quarter =
-                        |numbers: [f32; PARTS * ADJACENT]| from_fn(|e| numbers[part * ADJACENT + e].to_bits());
+                    let quarter = |numbers: [f32; HALVES_PER_WORD]| from_fn(|e| numbers[part * ADJACENT + e].to_bits());
                     let of_queries = FragmentA::from_quarters(quarter(upper), quarter(lower));
                     for j in 0..BASE_FRAGMENTS {
-                        mma(&mut products[i][j], of_queries, of_base[part][j]);
+                        mma(&mut self.products[i][j], of_queries, of_base[part][j]);
                     }
                 }
             }
         }
     }
-    if nan_unless_finite.is_nan() {
-        checks::raise(non_finite, first_row);
-    }
 
-    // Each member of a quad works out the terms of one of the quad's rows.
-    let mut own_squares = 0.0;
-    for j in 0..BASE_FRAGMENTS {
-        let of_pair = squares[j] + warp::warp_shuffle(squares[j], warp::lane_id() ^ 1);
-        let of_row = of_pair + warp::warp_shuffle(of_pair, warp::lane_id() ^ 2);
-        own_squares = if j == member { of_row } else { own_squares };
-    }
-    let own_terms = terms_of(Norm { scale, squares: own_squares.into() }, Metric::from_scalar(metric), error);
-
-    // A lane's products are those of two rows in each fragment, whose terms other quads hold.
-    let mut strip = Strip { first: first + member * STRIP, terms: [own_terms; STRIP] };
-    for row in 0..STRIP {
-        let holder = ((2 * member + row % 2) * QUAD + row / 2) as u32;
-        strip.terms[row] = [warp::warp_shuffle(own_terms[0], holder), warp::warp_shuffle(own_terms[1], holder)];
-    }
-    for i in 0..QUERY_FRAGMENTS {
-        for half in 0..2 {
-            let query = i * ROWS + half * ROWS / 2 + quad;
-            // The products of a row that is not filtered may have overflowed.
-            let is_filtered = |row: usize| strip.terms[row][0] > 0.0;
-            let product = |row: usize| if is_filtered(row) { products[i][row / 2][2 * half + row % 2] } else { 0.0 };
-            strip.store::<Mask>(mask, query, QueryTerms::load(query_terms, query), product);
+    /// The terms of the base rows whose products this lane holds. Other quads have loaded those rows.
+    #[inline(always)]
+    fn base_terms(&self, scale: f64, metric: Metric, error: f64) -> [RowTerms; TURN_ROWS] {
+        // Member j of a quad works out the terms of the quad's row in fragment j.
+        let mut own_squares = 0.0;
+        for j in 0..BASE_FRAGMENTS {
+            let of_pair = self.squares[j] + warp::warp_shuffle(self.squares[j], warp::lane_id() ^ 1);
+            let of_row = of_pair + warp::warp_shuffle(of_pair, warp::lane_id() ^ 2);
+            own_squares = if j == member() { of_row } else { own_squares };
         }
-    }
-}
-
-/// Loads each part of a lane's columns, for each fragment of the base.
-#[inline(always)]
-fn load_step(load: impl Fn(usize, usize) -> [f32; ADJACENT]) -> [[[f32; ADJACENT]; BASE_FRAGMENTS]; PARTS] {
-    let mut loaded = [[[0.0; ADJACENT]; BASE_FRAGMENTS]; PARTS];
-    for fragment in 0..BASE_FRAGMENTS {
-        for part in 0..PARTS {
-            loaded[part][fragment] = load(fragment, part);
+        let [n, r] = terms_of(Norm { scale, squares: own_squares.into() }, metric, error);
+        let mut terms = [[n, r]; TURN_ROWS];
+        for row in 0..TURN_ROWS {
+            let holder = ((2 * member() + row % 2) * QUAD + row / 2) as u32;
+            terms[row] = [warp::warp_shuffle(n, holder), warp::warp_shuffle(r, holder)];
         }
+        terms
     }
-    loaded
+
+    /// Tests the products of `count` queries. Returns a byte for each of the lane's queries, whose lowest bits are those of
+    /// the turn's rows.
+    #[inline(always)]
+    fn test(&self, (query_terms, count): (Global<f32>, usize), base: [RowTerms; TURN_ROWS]) -> u64 {
+        let mut strips = 0;
+        for number in 0..2 * QUERY_FRAGMENTS {
+            if lane_query(number) < count {
+                // The products of a row that is not filtered may have overflowed.
+                let (products, is_filtered) = (self.products[number / 2], |row: usize| base[row][0] > 0.0);
+                let product =
+                    |row: usize| if is_filtered(row) { products[row / 2][number % 2 * 2 + row % 2] } else { 0.0 };
+                let bits = mask_bits(QueryTerms::load(query_terms, lane_query(number)), &base, product);
+                strips |= u64::from(bits) << (number * STRIP);
+            }
+        }
+        strips
+    }
 }
 
 /// The terms of a row that has not been divided by its length.

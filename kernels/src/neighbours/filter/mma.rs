@@ -1,7 +1,7 @@
-//! The filter from Ampere on: [the `mma.sync` GEMM](crate::gemm::mma), with an epilogue in which each lane makes one
-//! byte of the mask for each of its queries.
+//! The filter from Ampere on: [the `mma.sync` GEMM](crate::gemm::mma), with an epilogue in which each quad makes one
+//! word of the mask for each of its queries.
 
-use super::super::bound::QueryTerms;
+use super::super::{bound::QueryTerms, mask::MaskWriter};
 use super::{Contest, Epilogue, Mask, QUAD, STRIP, Strip, as_product};
 use crate::gemm::STEP_ROWS;
 use crate::gemm::block_tile::block_corner;
@@ -15,7 +15,7 @@ pub const SPAN: usize = FRAGMENTS * COLS;
 
 const STAGES: usize = 3;
 
-/// Fills `mask`, as [the module above](super) describes.
+/// Fills the mask, as [the module above](super) describes.
 #[kernel(
     block = THREADS,
     tile = (EDGE, EDGE),
@@ -28,6 +28,7 @@ pub fn filter_mma<E: Epilogue, I: Input>(
     query_terms: Global<f32>,
     base_terms: Global<f32>,
     mask: GlobalMut<u8>,
+    summary: GlobalMut<u32>,
     pipeline: SharedPipeline<EDGE, EDGE, STEP_ROWS, STAGES>,
 ) {
     let (top, left) = block_corner((mask.rows(), base.cols() / LINE_ELEMENTS), (EDGE, EDGE));
@@ -43,7 +44,7 @@ pub fn filter_mma<E: Epilogue, I: Input>(
         for half in 0..2 {
             let query = top + warp_top + i * ROWS + half * ROWS / 2 + lane / QUAD;
             let product = |j: usize| as_product(products[i][j / 2][2 * half + j % 2]);
-            strip.store::<E>(mask, query, QueryTerms::load(query_terms, query), product);
+            strip.store::<E>(MaskWriter { bytes: mask, summary }, query, QueryTerms::load(query_terms, query), product);
         }
     }
 }

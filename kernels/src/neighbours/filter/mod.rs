@@ -1,13 +1,13 @@
 //! The filter: a GEMM of directions, whose epilogue keeps one bit of each product.
 //!
-//! Each kernel takes the packed queries, the packed base rows, the [terms](super::bound) of both, and the mask. The
-//! base's terms come as one long row. The mask has a row for each query, in which bit j is set if base row j is a
-//! candidate. The mask is 32 times smaller than the product would be. Unlike a list of candidates, it cannot overflow.
-//! For k = 1, the mask's row holds each group's [contenders](contest) instead.
+//! Each kernel takes the packed queries, the packed base rows, the [terms](super::bound) of both, and
+//! [the mask](super::mask) with its summary. The base's terms come as one long row. For k = 1, the mask's row holds each
+//! group's [contenders](contest) instead, and the summary is empty.
 //!
 //! | Kernel | Generation | [Span](index_at) |
 //! |---|---|---|
 //! | [`wgmma`] | Hopper | 256 |
+//! | [`short_rows`] | Hopper | 128 |
 //! | [`mma`] | Ampere and later | 32 |
 //! | [`plain`] | Turing | 8 |
 //!
@@ -17,12 +17,14 @@ pub mod contest;
 pub mod direct;
 pub mod mma;
 pub mod plain;
+pub mod short_rows;
 pub mod wgmma;
 
 use super::bound::{QueryTerms, RowTerms, TERMS_PER_ROW};
+use super::mask::{MaskWriter, WORD_BITS};
 use contest::Contenders;
 use core::array::from_fn;
-use simt::tensor::{Accumulator, word_column};
+use simt::tensor::{Accumulator, widen_f16, word_column};
 use simt::{Global, GlobalMut, Word, warp};
 
 /// What a filter stores for each query.
@@ -102,17 +104,30 @@ impl Strip {
         Self { first, terms: load_in_pairs(|j| base_terms.get_adjacent_or_zero(0, TERMS_PER_ROW * (first + j))) }
     }
 
-    /// Tests a query's products with the strip. A strip makes one byte of the mask, and a quad makes one group of
-    /// contenders.
+    /// Tests a query's products with the strip. A quad makes one word of the mask, or one group of contenders.
     #[inline(always)]
-    fn store<E: Epilogue>(&self, mask: GlobalMut<u8>, query: usize, terms: QueryTerms, product: impl Fn(usize) -> f32) {
+    fn store<E: Epilogue>(&self, mask: MaskWriter, query: usize, terms: QueryTerms, product: impl Fn(usize) -> f32) {
         if !E::IS_CONTEST {
-            return mask.set_if_inside(query, self.first / STRIP, mask_bits(terms, &self.terms, product) as u8);
+            return store_strips(mask, query, self.first, mask_bits(terms, &self.terms, product));
         }
         let (lane, place) = (warp::lane_id(), self.first % QUAD_STRIPS);
         let of_quad = Contenders::among(terms, &self.terms, product, place).with_lane(lane ^ 1).with_lane(lane ^ 2);
         if place == 0 {
-            store_contenders(mask, query, self.first / QUAD_STRIPS, of_quad);
+            store_contenders(mask.bytes, query, self.first / QUAD_STRIPS, of_quad);
+        }
+    }
+}
+
+/// Joins the `bits` of a quad's strips, and stores them as one word of the mask. This lane's strip starts at the index
+/// `first`. The whole warp must come to this call.
+#[inline(always)]
+fn store_strips(mask: MaskWriter, query: usize, first: usize, bits: u32) {
+    if warp::warp_ballot(bits != 0) != 0 {
+        let own = bits << (first % WORD_BITS);
+        let of_pair = own | warp::warp_shuffle(own, warp::lane_id() ^ 1);
+        let of_quad = of_pair | warp::warp_shuffle(of_pair, warp::lane_id() ^ 2);
+        if first.is_multiple_of(WORD_BITS) {
+            mask.store(query, first / WORD_BITS, of_quad);
         }
     }
 }
@@ -147,15 +162,5 @@ const HALVES_PER_WORD: usize = size_of::<Word>() / size_of::<u16>();
 fn load_halves(packed: Global<u64>, line: usize, position: usize, word: usize) -> [f32; HALVES_PER_WORD] {
     const HALVES_PER_U64: usize = size_of::<u64>() / size_of::<u16>();
     let bits: [u64; 2] = packed.get_adjacent_or_zero(line, word_column(position, word));
-    from_fn(|i| widen((bits[i / HALVES_PER_U64] >> (i % HALVES_PER_U64 * u16::BITS as usize)) as u16))
-}
-
-/// Converts a finite f16. Moving its bits to their places in an f32 gives its value times 2^-112, because the biases of
-/// the two exponents differ by 112.
-#[inline(always)]
-fn widen(half: u16) -> f32 {
-    // The shift copies the sign into the three exponent bits that an f32 has more, and the mask clears those copies.
-    const SIGN_EXPONENT_AND_FRACTION: u32 = 0x8fff_e000;
-    let shifted = (u32::from(half) << u16::BITS) as i32 >> 3;
-    f32::from_bits(shifted as u32 & SIGN_EXPONENT_AND_FRACTION) * (1u128 << 112) as f32
+    from_fn(|i| widen_f16((bits[i / HALVES_PER_U64] >> (i % HALVES_PER_U64 * u16::BITS as usize)) as u16))
 }

@@ -1,7 +1,7 @@
 //! The filter without tensor cores. In each step, a thread block widens one packed line of each row to f32 in shared
 //! memory. Each thread then multiplies a register tile of 8 queries by 8 base rows.
 
-use super::super::bound::QueryTerms;
+use super::super::{bound::QueryTerms, mask::MaskWriter};
 use super::{Contest, Epilogue, HALVES_PER_WORD, Mask, STRIP, Strip, load_halves};
 use crate::gemm::block_tile::block_corner;
 use core::array::from_fn;
@@ -17,14 +17,16 @@ const THREAD_EDGE: usize = STRIP;
 /// The f16 numbers in one packed line.
 const STEP_K: usize = LINE_BYTES / size_of::<u16>();
 
-/// Fills `mask`, as [the module above](super) describes.
+/// Fills the mask, as [the module above](super) describes.
 #[kernel(block = THREADS, tile = (EDGE, EDGE), types = [Mask, Contest])]
+#[allow(clippy::too_many_arguments)]
 pub fn filter_plain<E: Epilogue>(
     queries: Global<u64>,
     base: Global<u64>,
     query_terms: Global<f32>,
     base_terms: Global<f32>,
     mask: GlobalMut<u8>,
+    summary: GlobalMut<u32>,
     query_tile: Shared<f32, STEP_K, EDGE>,
     base_tile: Shared<f32, STEP_K, EDGE>,
 ) {
@@ -50,7 +52,9 @@ pub fn filter_plain<E: Epilogue>(
     let strip = Strip::load(base_terms, left + thread_left);
     for i in 0..THREAD_EDGE {
         let query = top + thread_top + i;
-        strip.store::<E>(mask, query, QueryTerms::load(query_terms, query), |j| products[i][j]);
+        strip.store::<E>(MaskWriter { bytes: mask, summary }, query, QueryTerms::load(query_terms, query), |j| {
+            products[i][j]
+        });
     }
 }
 

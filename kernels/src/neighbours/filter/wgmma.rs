@@ -5,12 +5,11 @@
 //! a row. The grid's x counts the tiles of queries, and its y counts the sweeps among which the base is divided.
 //!
 //! In a tile, each *quad* of four adjacent lanes holds the products of two queries with all 256 base rows. The base was
-//! [dealt out](super::index_at) so that each lane's 64 base rows are adjacent. A lane thus makes two whole words of the
-//! mask:
+//! [dealt out](super::index_at) so that each lane's 64 base rows are adjacent. A lane thus makes whole words of the mask:
 //!
 //! ```text
 //!   base rows      0..64     64..128   128..192   192..256
-//!   query q      | lane 0  | lane 1  | lane 2   | lane 3   |     each box is one u64 of the mask
+//!   query q      | lane 0  | lane 1  | lane 2   | lane 3   |     each box is two words of the mask
 //!   query q + 8  | lane 0  | lane 1  | lane 2   | lane 3   |
 //! ```
 //!
@@ -21,7 +20,7 @@
 //! second warpgroup runs its first epilogue twice, which lets one of them multiply while the other tests.
 
 use super::super::bound::{QueryTerms, RowTerms, TERMS_PER_ROW};
-use super::super::warp_index;
+use super::super::{mask::MaskWriter, warp_index};
 use super::contest::Contenders;
 use super::{Contest, Epilogue, Mask, QUAD, TERMS_PER_LOAD, as_product, load_in_pairs, mask_bits, store_contenders};
 use crate::gemm::STEP_ROWS;
@@ -35,7 +34,7 @@ use simt::{Global, GlobalMut, Shared, kernel, thread, warp};
 /// The base rows over which a quad's accumulators are spread.
 pub const SPAN: usize = COLS;
 
-/// The base rows of a tile whose products one lane holds. They make one word of the mask, or one group of contenders.
+/// The base rows of a tile whose products one lane holds. They make two words of the mask, or one group of contenders.
 pub const LANE_BASE_ROWS: usize = COLS / QUAD;
 
 /// A lane's base rows pass through its registers in two halves.
@@ -44,7 +43,7 @@ const HALF: usize = LANE_BASE_ROWS / 2;
 /// In a shorter sweep, holding one warpgroup back would cost more than it saves.
 const SHORTEST_STAGGERED_SWEEP: usize = 3 * COLS;
 
-const LANE_QUERIES: usize = 2;
+pub(super) const LANE_QUERIES: usize = 2;
 const LANE_PRODUCTS: usize = LANE_QUERIES * LANE_BASE_ROWS;
 
 /// The numbers that the terms of one lane's base rows take. A warp loads that many with one instruction.
@@ -56,19 +55,21 @@ const TERMS_PITCH: usize = LANE_TERMS + TERMS_PER_LOAD;
 /// The copies of one tile's base terms. Each warp has [`QUAD`] rows.
 const TERM_ROWS: usize = WARPS * QUAD;
 
-/// Fills `mask`, as [the module above](super) describes.
+/// Fills the mask, as [the module above](super) describes.
 #[kernel(
     block = 2 * warpgroup::THREADS,
     tile = (ROWS, 1),
     arch = Sm90a,
     types = [(Mask, F16), (Contest, F16), (Mask, U8), (Mask, S8)],
 )]
+#[allow(clippy::too_many_arguments)]
 pub fn filter_wgmma<E: Epilogue, I: Input>(
     queries: Global<u64>,
     base: Global<u64>,
     query_terms: Global<f32>,
     base_terms: Global<f32>,
     mask: GlobalMut<u8>,
+    summary: GlobalMut<u32>,
     pipeline: SharedPipeline<ROWS, COLS, STEP_ROWS, STAGES>,
     shared_terms: Shared<f32, TERM_ROWS, TERMS_PITCH>,
 ) {
@@ -109,7 +110,11 @@ pub fn filter_wgmma<E: Epilogue, I: Input>(
         for _ in 0..1 + u32::from(is_held_back) {
             let base_terms = warp_terms.shifted(lane_in_quad, 0);
             let share = LaneShare { products: accumulators.wait(), query_terms, base_terms };
-            share.store::<E>(mask, lane_queries, tile_left / LANE_BASE_ROWS + lane_in_quad);
+            share.store::<E>(
+                MaskWriter { bytes: mask, summary },
+                lane_queries,
+                tile_left / LANE_BASE_ROWS + lane_in_quad,
+            );
             warp::sync_warp(); // No lane still reads the terms, so the next tile may replace them.
         }
     }
@@ -119,7 +124,7 @@ pub fn filter_wgmma<E: Epilogue, I: Input>(
 ///
 /// The accumulators come in fours: two base rows for the first query, and then the same two for the second query.
 #[inline(always)]
-fn accumulator_index(query: usize, base_row: usize) -> usize {
+pub(super) fn accumulator_index(query: usize, base_row: usize) -> usize {
     (base_row / 2 * LANE_QUERIES + query) * 2 + base_row % 2
 }
 
@@ -132,19 +137,19 @@ struct LaneShare<T> {
 }
 
 impl<T: Accumulator> LaneShare<T> {
-    /// Tests all the products, and stores this `word` in the mask's row of each of the lane's `queries`.
+    /// Tests all the products, and stores this `group` of base rows in the mask's row of each of the lane's `queries`.
     #[inline(always)]
-    fn store<E: Epilogue>(&self, mask: GlobalMut<u8>, queries: [usize; LANE_QUERIES], word: usize) {
+    fn store<E: Epilogue>(&self, mask: MaskWriter, queries: [usize; LANE_QUERIES], group: usize) {
         if E::IS_CONTEST {
             let [lower, upper] = [self.contenders(0), self.contenders(HALF)];
             for query in 0..LANE_QUERIES {
-                store_contenders(mask, queries[query], word, lower[query].with(upper[query]));
+                store_contenders(mask.bytes, queries[query], group, lower[query].with(upper[query]));
             }
         } else {
             let [lower, upper] = [self.mask_bits(0), self.mask_bits(HALF)];
             for query in 0..LANE_QUERIES {
-                let bits = u64::from(lower[query]) | u64::from(upper[query]) << HALF;
-                mask.set_adjacent_if_inside(queries[query], word * size_of::<u64>(), bits.to_le_bytes());
+                mask.store(queries[query], 2 * group, lower[query]);
+                mask.store(queries[query], 2 * group + 1, upper[query]);
             }
         }
     }

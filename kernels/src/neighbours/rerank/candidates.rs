@@ -96,7 +96,7 @@ pub fn count_below(bits: u32, place: u32) -> u32 {
 
 /// The place of the set bit that has `n` set bits below it, found by binary search.
 #[inline(always)]
-fn nth_set_bit(bits: u32, n: u32) -> u32 {
+pub fn nth_set_bit(bits: u32, n: u32) -> u32 {
     let mut place = 0;
     for level in 1..=u32::BITS.ilog2() {
         let further = place + (u32::BITS >> level);

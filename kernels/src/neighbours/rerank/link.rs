@@ -5,9 +5,9 @@
 //! to run, but their roots do not.
 
 use super::super::{ROW_PER_WARP, row_of_warp, rows::Rows, rows::Stored};
-use super::{Cosine, FixedMetric, L2, distances::Distances, masked};
+use super::{Cosine, FixedMetric, L2, distances::Distances, marked::Marked};
 use simt::partition::THREADS;
-use simt::{Global, GlobalMut, Word, kernel, warp};
+use simt::{Global, GlobalMut, kernel, warp};
 
 /// The candidates that are read together. Most candidates of a large group need no distance, so a few suffice.
 const GROUP: usize = 2;
@@ -31,7 +31,8 @@ pub fn rerank_link<T: Stored, M: FixedMetric>(
     base: Global<T>,
     base_order: Global<u32>,
     base_norms: Global<f64>,
-    mask: Global<Word>,
+    mask: Global<u32>,
+    summary: Global<u32>,
     first_query: usize,
     first_index: usize,
     ends: Global<u32>,
@@ -45,7 +46,7 @@ pub fn rerank_link<T: Stored, M: FixedMetric>(
     }
     let in_base = |index: usize| index.saturating_sub(first_index).min(base.count());
     let end = if ends.rows() == 0 { base.count() } else { in_base(ends.get(query, 0) as usize) };
-    let mut candidates = masked(mask, query, in_base(first_query + query + 1)..end);
+    let mut candidates = Marked::new(mask, summary, query, in_base(first_query + query + 1)..end);
     let own_row = (queries.at(query), query_norms, query);
     let exact = Distances::<T, T, GROUP>::new(M::METRIC, own_row, (base.elements, base_norms));
 

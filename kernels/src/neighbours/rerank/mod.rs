@@ -8,7 +8,7 @@
 //! | `queries`, `base` | the rows as they were given, in a [type](super::rows::Stored) that holds them exactly |
 //! | `base_order` | the [order](super::rows) in which the filter has seen the base |
 //! | `query_norms`, `base_norms` | the [norm](super::rows::Norm) of each row |
-//! | `mask` | the filter's bit for each pair |
+//! | `mask`, `summary` | the filter's [bit for each pair](super::mask) |
 //! | `skip` | how many indices at the start of the base to ignore; the filter works in whole tiles, but a range need not |
 //! | `first_row`, `first_query` | the row numbers at which `base` and `queries` start in their whole matrices |
 
@@ -16,27 +16,18 @@ pub mod best;
 mod candidates;
 mod distances;
 pub mod link;
+mod marked;
 pub mod nearest;
 pub mod within;
 
-use super::{Metric, warp_sums::prefetch_row};
-use candidates::Candidates;
-use core::ops::Range;
-use simt::{Global, Word, warp};
+use super::Metric;
+use simt::warp;
 
 pub(super) use distances::UNDERFLOWED;
 
 /// The candidates that are read together where there are many. They share the query's loads, and hide each other's
 /// latency.
 const GROUP: usize = 4;
-
-/// The candidates that a query's row of the mask marks among these indices.
-#[inline(always)]
-fn masked(mask: Global<Word>, query: usize, indices: Range<usize>) -> Candidates<impl Fn(usize) -> Word> {
-    let own_row = mask.window((query, 0), (1, indices.end.div_ceil(Word::BITS as usize)));
-    prefetch_row(own_row);
-    Candidates::new(move |word| own_row.get_or_zero(0, word), Word::BITS, indices)
-}
 
 /// A base row, with the [key](Metric::key) of its distance.
 #[derive(Clone, Copy)]

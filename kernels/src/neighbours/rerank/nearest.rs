@@ -4,10 +4,10 @@
 //! batch and in the list together. So all lanes can move their entries at once.
 
 use super::super::{Metric, ROW_PER_WARP, row_of_warp, rows::Rows, rows::Stored, warp_index};
-use super::{Cosine, Dot, Entry, FixedMetric, GROUP, L2, distances::Distances, masked};
+use super::{Cosine, Dot, Entry, FixedMetric, GROUP, L2, distances::Distances, marked::Marked};
 use simt::partition::{THREADS, WARPS};
 use simt::warp::{self, WARP_SIZE};
-use simt::{Global, GlobalMut, Shared, Word, kernel};
+use simt::{Global, GlobalMut, Shared, kernel};
 
 /// The kernel mostly waits for memory, so it wants as many warps as it can have without spilling registers. Rows of f64
 /// take twice the registers. Hopper keeps more of the addresses in its uniform registers, which makes room for another
@@ -38,7 +38,8 @@ pub fn rerank_nearest<T: Stored, M: FixedMetric>(
     base: Global<T>,
     base_order: Global<u32>,
     base_norms: Global<f64>,
-    mask: Global<Word>,
+    mask: Global<u32>,
+    summary: Global<u32>,
     skip: usize,
     first_row: usize,
     first_query: usize,
@@ -52,7 +53,7 @@ pub fn rerank_nearest<T: Stored, M: FixedMetric>(
     if query >= queries.rows() {
         return;
     }
-    let mut candidates = masked(mask, query, skip..base.count());
+    let mut candidates = Marked::new(mask, summary, query, skip..base.count());
     let list = List { metric, query, distances, rows };
     if is_first {
         list.clear();

@@ -4,9 +4,9 @@
 //! place in that room from the ballot. The pairs end up in no particular order.
 
 use super::super::{ROW_PER_WARP, row_of_warp, rows::Rows, rows::Stored};
-use super::{Cosine, FixedMetric, GROUP, L2, candidates::count_below, distances::Distances, masked};
+use super::{Cosine, FixedMetric, GROUP, L2, candidates::count_below, distances::Distances, marked::Marked};
 use simt::partition::THREADS;
-use simt::{Global, GlobalMut, Word, kernel, warp};
+use simt::{Global, GlobalMut, kernel, warp};
 
 /// A pair is stored as three u64: the number of its query, the number of its base row, and the bits of their distance.
 pub const PAIR_COLS: usize = 3;
@@ -29,7 +29,8 @@ pub fn rerank_within<T: Stored, M: FixedMetric>(
     base: Global<T>,
     base_order: Global<u32>,
     base_norms: Global<f64>,
-    mask: Global<Word>,
+    mask: Global<u32>,
+    summary: Global<u32>,
     skip: usize,
     first_row: usize,
     first_query: usize,
@@ -45,7 +46,7 @@ pub fn rerank_within<T: Stored, M: FixedMetric>(
     }
     let (query_number, end) = (first_query + query, base.count());
     let start = if is_triangle { (query_number + 1).saturating_sub(first_row).max(skip).min(end) } else { skip };
-    let mut candidates = masked(mask, query, start..end);
+    let mut candidates = Marked::new(mask, summary, query, start..end);
     let own_row = queries.window((query, 0), (1, queries.cols()));
     let exact = Distances::<T, T, GROUP>::new(M::METRIC, (own_row, query_norms, query), (base.elements, base_norms));
 

@@ -105,7 +105,7 @@ impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> Sha
         step: u32,
         is_wanted: impl Fn(usize) -> bool,
     ) {
-        const { assert!((A * LINE_WORDS).is_multiple_of(THREADS) && B.is_multiple_of(A)) };
+        const { assert!((A * LINE_WORDS).is_multiple_of(THREADS) && (B * LINE_WORDS).is_multiple_of(THREADS)) };
         let mut word = 0;
         stage.runs::<ROWS, SWEEPS>(feed, step, |to, from| {
             for pass in 0..to.positions * LINE_WORDS / THREADS {

@@ -17,6 +17,9 @@ use crate::{Global, machine};
 /// The threads of a block that uses a pipeline.
 const THREADS: usize = crate::partition::THREADS;
 
+/// The swizzle repeats after this many bytes.
+const SWIZZLE_BYTES: usize = 8 * LINE_BYTES;
+
 /// Each stage's two barriers, and its count of the warps that are done with it.
 const CONTROL_BYTES: usize = 32;
 
@@ -30,6 +33,7 @@ pub(super) enum Readers {
 /// `STAGES` stages, each with `ROWS` rows of `A` lines of the left panel and `B` of the right.
 ///
 /// A kernel gets one by naming it as its first shared parameter. Its block has 256 threads, or 288 with a producer warp.
+/// If one panel stays in a [`SharedPanel`](super::SharedPanel), that parameter comes first, and `A` is 0.
 pub struct SharedPipeline<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> {
     start: u32,
     readers: Readers,
@@ -69,7 +73,9 @@ impl<const A: usize, const B: usize> Stage<A, B> {
             if SWEEPS { (step / feed.steps_per_tile.max(1), step % feed.steps_per_tile.max(1)) } else { (0, step) };
         for row in 0..ROWS {
             let packed_row = along_k as usize * ROWS + row;
-            copy(self.a(row), feed.a.address(packed_row, 0));
+            if A > 0 {
+                copy(self.a(row), feed.a.address(packed_row, 0));
+            }
             copy(self.b(row), feed.b.address(packed_row, tile as usize * B * LINE_ELEMENTS));
         }
     }
@@ -86,7 +92,8 @@ impl<const A: usize, const B: usize, const ROWS: usize, const STAGES: usize> Sha
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn at_offset(offset: usize) -> Self {
-        require!(offset == 0, "a pipeline must be the first shared parameter, because its swizzle needs alignment");
+        let is_aligned = offset.is_multiple_of(SWIZZLE_BYTES);
+        require!(is_aligned, "a pipeline must be the first shared parameter, because its swizzle needs alignment");
         Self { start: machine::shared_start() + offset as u32, readers: Readers::Threads }
     }
 

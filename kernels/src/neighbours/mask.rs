@@ -1,0 +1,37 @@
+//! The mask, which has a bit for each pair of a query and a base row. The bit is set if the pair is a candidate.
+//!
+//! Unlike a list of candidates, a mask cannot overflow. But it is nearly all zeros, and with short rows, writing and
+//! reading those zeros would take as long as the products do. So a filter stores only the words that hold a candidate,
+//! and marks each of them with a bit in the *summary*. The summary is cleared before each launch.
+//!
+//! ```text
+//!   a query's summary      0       1       0       0       1     ...    one bit for each word
+//!   its row of the mask    ?    00100000   ?       ?    01000010 ...    one word for each 32 base rows
+//! ```
+
+use simt::GlobalMut;
+
+/// The base rows that one word of the mask stands for. A word of the summary stands for as many words of the mask.
+pub const WORD_BITS: usize = u32::BITS as usize;
+
+/// The mask, as a filter writes it. Both matrices have a row for each query.
+#[derive(Clone, Copy)]
+pub struct MaskWriter {
+    /// The mask itself. It is in bytes because a [contest](super::filter::contest) keeps wider words in the same place.
+    pub bytes: GlobalMut<u8>,
+    /// The bits that say which words of the mask have been stored.
+    pub summary: GlobalMut<u32>,
+}
+
+impl MaskWriter {
+    /// Stores the `bits` of a query's word that has this number, unless they are all zero. No other thread may store
+    /// the same word.
+    #[inline(always)]
+    pub fn store(self, query: usize, word: usize, bits: u32) {
+        if bits != 0 && query < self.bytes.rows() {
+            self.bytes.set_adjacent_if_inside(query, word * size_of::<u32>(), bits.to_le_bytes());
+            // Each bit is added once, so the sum never carries.
+            self.summary.atomic_add(query, word / WORD_BITS, 1 << (word % WORD_BITS));
+        }
+    }
+}
