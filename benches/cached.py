@@ -81,6 +81,13 @@ class Bench:
             found, expected = found[:count], PEERS[statistic](x.narrow(1 - axis, 0, count).double(), dim=axis)
         torch.testing.assert_close(found, expected.double(), rtol=2e-7, atol=0)
 
+    def all_reductions(self, cache: tg.Cache, x: torch.Tensor) -> None:
+        for axis in (0, 1):
+            for statistic in PEERS:
+                self.reduction(cache, x, statistic, axis)
+        for statistic in ("sum", "norm", "max"):
+            self.reduction(cache, x, statistic, None)
+
     def product(self, name: str, x: torch.Tensor, ours: Job, formula: Formula, flops: float) -> None:
         """`formula` gives the product for some rows of the matrix."""
         found = self.report(name, x, ours, partial(formula, x), flops)
@@ -107,16 +114,12 @@ def main(sections: list[str]) -> None:
     bench = Bench()
     with bench.cached("float32", COLS) as (cache, x):
         if "headline" in sections:
-            for axis in (0, 1):
-                for statistic in PEERS:
-                    bench.reduction(cache, x, statistic, axis)
-            bench.reduction(cache, x, "sum", None)
+            bench.all_reductions(cache, x)
         if "products" in sections:
             products(bench, cache, x)
     for dtype in ("uint8", "float16", "float64", "int32") if "types" in sections else ():
         with bench.cached(dtype, COLS) as (cache, x):
-            for statistic, along in [("mean", 0), ("std", 0), ("argmin", 0), ("mean", 1), ("max", 1)]:
-                bench.reduction(cache, x, statistic, along)
+            bench.all_reductions(cache, x)
     for cols in (5, 1001, 1_000_000) if "shapes" in sections else ():
         with bench.cached("float32", cols) as (cache, x):
             for axis in (0, 1) if cols > 5 else (0,):

@@ -1,10 +1,11 @@
 """k-means and means by group, beside FlashLib and flash-kmeans. It takes 30 GB of host memory, and an 80 GB card.
 
-    python benches/kmeans.py [steps] [whole] [groups] [digits] [peers]
+    python benches/kmeans.py [steps] [whole] [groups] [digits] [large] [peers]
 
 Our times are whole calls from ordinary memory. A step is the mean of the first five: the time of a call with five
 iterations, less that of a call with none. Labels are checked on sampled rows, by PyTorch in f64. `peers` adds the peers
-to `steps` and `whole`. `digits` compares the default start with scikit-learn's, over 50 seeds.
+to `steps` and `whole`. `digits` compares the default start with scikit-learn's, over 50 seeds. `large` has a million
+labels, and 100,000 centres.
 """
 
 import sys
@@ -35,7 +36,7 @@ def fill(a: NDArray[Any], clusters: int) -> torch.Tensor:
 def wrong_share(x: torch.Tensor, centers: NDArray[Any] | torch.Tensor, labels: NDArray[Any] | torch.Tensor) -> float:
     """The share of the sampled rows whose label is not their nearest centre."""
     wide = torch.as_tensor(centers).cuda().double().reshape(-1, COLS)
-    nearest = torch.cat([torch.cdist(band.double(), wide).argmin(1) for band in x[SAMPLE].chunk(8)])
+    nearest = torch.cat([torch.cdist(band.double(), wide).argmin(1) for band in x[SAMPLE].chunk(32)])
     return float((nearest != torch.as_tensor(labels).flatten()[SAMPLE].cuda()).double().mean())
 
 
@@ -44,22 +45,26 @@ def our_step(source: tg.Cache, x: torch.Tensor, k: int) -> float:
     without, _, _ = timed(partial(run, max_iterations=0), 1)
     seconds, _, fit = timed(partial(run, max_iterations=STEPS), 1)
     assert wrong_share(x, fit.centers, fit.labels) == 0
-    return float((seconds - without) / (fit.passes - 1))
+    return float((seconds - without) / fit.iterations)
 
 
-def flashlib_step(x: torch.Tensor, k: int) -> str:
+def flashlib_step(x: torch.Tensor, k: int, ours: float) -> str:
     from flashlib import flash_kmeans
 
-    run = partial(flash_kmeans, x, k, init_centroids=x[None, :k].clone())
-    seconds, _, _ = timed(partial(run, max_iters=STEPS), 1)
-    wrong = wrong_share(x, x[:k], run(max_iters=1)[0])
-    return f"; FlashLib {seconds / STEPS * 1e3:.1f} ms, with {wrong:.3%} of its labels wrong"
+    # FlashLib overwrites the first centres.
+    def run(steps: int) -> Any:
+        return flash_kmeans(x, k, init_centroids=x[None, :k].clone(), max_iters=steps)
+
+    wrong = wrong_share(x, x[:k], run(1)[0])
+    seconds = timed(partial(run, STEPS), 0)[0] / STEPS
+    return f", {seconds / ours:.2f} times as fast as FlashLib's {seconds * 1e3:.1f} ms ({wrong:.3%} wrong labels)"
 
 
 def steps(a: NDArray[Any], x: torch.Tensor, upload: float, with_peers: bool) -> None:
     with tg.cache(a) as cache:
         for k in (1024, 16_384):
-            seconds, peer = our_step(cache, x, k), flashlib_step(x, k) if with_peers else ""
+            seconds = our_step(cache, x, k)
+            peer = flashlib_step(x, k, seconds) if with_peers else ""
             print(f"  a step, k = {k}, all cached: {seconds * 1e3:.1f} ms{peer}", flush=True)
     with tg.cache(a, a.nbytes // 2) as cache:
         seconds = our_step(cache, x, 1024)
@@ -76,12 +81,19 @@ def whole(a: NDArray[Any], x: torch.Tensor, with_peers: bool) -> None:
         pinned = torch.empty(x.shape, pin_memory=True).copy_(x)
         wrong = wrong_share(x, x[:1024], kmeans_largeN(pinned, 1024, 1, init_centroids=x[:1024].clone())[0])
         theirs, _, _ = timed(partial(kmeans_largeN, pinned, 1024, WHOLE_STEPS), 0)
-        print(f"  flash-kmeans from pinned memory: {theirs:.2f} s, with {wrong:.3%} of its labels wrong", flush=True)
+        beside = f"{theirs / seconds:.1f} times as long ({wrong:.3%} wrong labels)"
+        print(f"  flash-kmeans from pinned memory: {theirs:.2f} s, {beside}", flush=True)
 
 
-def groups(a: NDArray[Any], x: torch.Tensor, upload: float) -> None:
-    for count in (12, 100_000):
-        labels = torch.randint(count, (ROWS,), device="cuda")
+def many_centres(a: NDArray[Any], x: torch.Tensor) -> None:
+    seconds, _, fit = timed(partial(tg.kmeans, a, 100_000, max_iterations=1, tolerance=0), 0)
+    assert wrong_share(x, fit.centers, fit.labels) == 0
+    print(f"  the start and one step, k = 100,000: {seconds:.2f} s in {fit.passes} passes", flush=True)
+
+
+def groups(a: NDArray[Any], x: torch.Tensor, upload: float, counts: list[int]) -> None:
+    for count in counts:
+        labels = torch.randperm(ROWS, device="cuda") % count
         seconds, _, means = timed(partial(tg.mean, a, axis=0, by=labels.cpu().numpy()), 2)
         for label in (0, count - 1):
             np.testing.assert_allclose(means[label], x[labels == label].double().mean(0).cpu(), rtol=2e-7, atol=1e-12)
@@ -100,7 +112,7 @@ def digits() -> None:
 
 def main(sections: list[str]) -> None:
     a = np.empty((ROWS, COLS), np.float32)
-    for name, clusters in [("normal", 0), ("clustered", 1000)] if {"steps", "whole", "groups"} & set(sections) else []:
+    for name, clusters in [("normal", 0), ("clustered", 1000)] if set(sections) - {"digits"} else []:
         x = fill(a, clusters)
         upload, _, _ = timed(partial(tg.mean, a, axis=0), 2)
         print(f"{name} data, whose column means take {upload:.3f} s without a cache", flush=True)
@@ -109,10 +121,13 @@ def main(sections: list[str]) -> None:
         if "whole" in sections:
             whole(a, x, "peers" in sections)
         if "groups" in sections and not clusters:
-            groups(a, x, upload)
+            groups(a, x, upload, [12, 100_000])
+        if "large" in sections and not clusters:
+            groups(a, x, upload, [1_000_000])
+            many_centres(a, x)
     if "digits" in sections:
         digits()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["steps", "whole", "groups", "digits", "peers"])
+    main(sys.argv[1:] or ["steps", "whole", "groups", "digits", "large", "peers"])

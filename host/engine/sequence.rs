@@ -116,18 +116,24 @@ impl<'a> Sequence<'a> {
         if self.keeping.0[input].held.is_none() {
             let (weights, parts) = (self.engine.weights(arithmetic)?, &self.keeping.0[input].parts);
             let rooms = self.engine.on_each_device(|index| {
-                let machine = self.engine.machine(&self.engine.settings, index)?.1;
-                // A budget of whatever is free has already shrunk by what is held.
-                let held = if machine.free_bytes.is_some() && !self.is_dry() { 0 } else { self.held_bytes[index] };
-                let units = machine.device_budget.saturating_sub(room.saturating_add(held)) / machine.granularity;
+                let granularity = self.engine.device_at(index).properties().granularity;
+                let units = self.unheld_bytes(index)?.saturating_sub(room) / granularity;
                 // Each part is an allocation of its own, which is rounded up.
-                Ok(Room { bytes: units.saturating_sub(parts.len() - 1) * machine.granularity, weight: weights[index] })
+                Ok(Room { bytes: units.saturating_sub(parts.len() - 1) * granularity, weight: weights[index] })
             })?;
             let held = HeldRows::of_each(self.engine, parts, &rooms, !self.is_dry())?;
             self.count_as_held(&held, usize::saturating_add);
             self.keeping.0[input].held = Some(held);
         }
         Ok(self.keeping.0[input].held.iter().flatten().flat_map(HeldRows::bytes_on_each_device).sum())
+    }
+
+    /// The part of a device's budget that the request does not hold from pass to pass.
+    pub(crate) fn unheld_bytes(&self, device: usize) -> Result<usize> {
+        let machine = self.engine.machine(&self.engine.settings, device)?.1;
+        // A budget of whatever is free has already shrunk by what is held.
+        let held = if machine.free_bytes.is_some() && !self.is_dry() { 0 } else { self.held_bytes[device] };
+        Ok(machine.device_budget.saturating_sub(held))
     }
 
     fn count_as_held(&mut self, caches: &[HeldRows], change: fn(usize, usize) -> usize) {

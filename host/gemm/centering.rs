@@ -28,7 +28,7 @@ pub struct Centering {
 impl Centering {
     /// Allocates for panels of at most this shape. Their columns may have divisors.
     pub fn reserve(layout: &mut Layout, panel @ (_, edge): (usize, usize), has_divisors: bool) -> Self {
-        let summaries = Summaries::reserve(layout, panel, edge, &TERMS);
+        let summaries = Summaries::reserve(layout, panel, None, edge, &TERMS);
         let mut lines = |count| layout.tile((count, edge), size_of::<f64>());
         let panel_table = lines(TERMS.len() + usize::from(has_divisors));
         Self { summaries, panel_table, means: [lines(TERMS.len()), lines(TERMS.len())] }

@@ -81,6 +81,27 @@ impl<'a> Measured<'a> {
         self.columns.iter().map(Columns::task).collect()
     }
 
+    /// The means, their remainders and the divisors of the last step that has measured the columns, one after the other. A
+    /// column that is not measured, or has no known value, has the mean 0 and an infinite divisor.
+    pub(crate) fn last_column_statistics(&self) -> Result<Vec<f64>> {
+        let (_, cols) = self.matrix.shape();
+        let mut table = crate::base::try_filled(f64::NAN, 3 * cols)?;
+        let last = self.used.last().filter(|last| last.axis == DOWN && !self.is_dry);
+        for (line, row) in table.chunks_mut(cols).zip(last.iter().flat_map(|last| &last.rows)) {
+            line.copy_from_slice(&row.to_vec()?);
+        }
+        let (terms, divisors) = table.split_at_mut(2 * cols);
+        // The first step that measures huge integers sees them without their rough means.
+        if let Some(rough) = self.rough_means.as_ref().filter(|_| last.is_some() && self.used.len() == 1) {
+            let (rough_means, rough_remainders) = (rough.vectors[0].to_vec()?, rough.vectors[1].to_vec::<f64>()?);
+            (0..cols).for_each(|col| terms[cols + col] += terms[col] + rough_remainders[col]);
+            terms[..cols].copy_from_slice(&rough_means);
+        }
+        terms.iter_mut().filter(|term| term.is_nan()).for_each(|term| *term = 0.0);
+        divisors.iter_mut().filter(|divisor| divisor.is_nan()).for_each(|divisor| *divisor = f64::INFINITY);
+        Ok(table)
+    }
+
     /// What the report should say about the input's steps.
     pub fn notices(&self) -> Result<Vec<String>> {
         self.input.notices()

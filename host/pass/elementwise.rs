@@ -15,9 +15,10 @@ pub fn convert(from: TypedTile, to: TypedTile) -> Step {
     PreparedTile::from(from).prologue(0.0, to)
 }
 
-/// Sets every element of a tile of 8-byte elements to zero. It converts an empty matrix, which reads as zeros.
+/// Sets every element of a tile of 4-byte or 8-byte elements to zero. It converts an empty matrix, which reads as zeros.
 pub fn fill_with_zeros(program: &mut Program, tile: Tile<OnDevice>) -> Result<()> {
-    program.emit(convert(TypedTile::absent(), TypedTile::new(tile, DType::F64)))
+    let dtype = if tile.element_size == size_of::<f32>() { DType::F32 } else { DType::F64 };
+    program.emit(convert(TypedTile::absent(), TypedTile::new(tile, dtype)))
 }
 
 /// Gives each device a panel of the output. `on_part` is the same pass, for only that part of the output.

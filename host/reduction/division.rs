@@ -17,7 +17,8 @@ pub fn divide<'a>(reduction: &Reduction<'a>, outputs: &[Writable<'a>], shares: &
     let (matrix, whole) = (columns.matrix.elements, Rect::whole(columns.matrix.shape()));
     let mut parts = shares.bands(matrix, &[matrix]);
 
-    let words_per_column = reduction.groups() * Statistic::wanted_for(&reduction.statistics).words();
+    let words_per_column =
+        reduction.groups() * Statistic::wanted_for(&reduction.statistics, Some(columns.matrix.value_dtype())).words();
     let summary_bytes = results.saturating_mul(words_per_column * size_of::<u64>());
     let summaries_are_small = || {
         summary_bytes.saturating_mul(parts.len() * INPUT_PER_SUMMARIES) <= whole.element_count() * matrix.dtype().size()

@@ -122,7 +122,8 @@ impl Schedule {
         let (mut most_rows, mut most_cols) = (all_rows, all_cols.min(MOST_COLUMNS));
         if self.labels.is_some() {
             // The totals of all groups may take half of the budget. A wider matrix is cut into column panels.
-            let words = Statistic::wanted_for(&self.statistics).words() + OUTPUT_BUFFERS * self.outputs.len();
+            let words = Statistic::wanted_for(&self.statistics, Some(self.summarised.dtype)).words()
+                + OUTPUT_BUFFERS * self.outputs.len();
             most_cols = most_cols.min(machine.device_budget / 2 / (self.groups * words * size_of::<u64>()).max(1));
             most_rows = most_rows.min(MOST_SORTED_ROWS);
         }
@@ -145,7 +146,7 @@ impl Schedule {
             true => self.input.reserve_for_zero_copy(layout, tile),
             false => self.input.reserve(layout, operands, tile, tiles.min(INPUT_BUFFERS)),
         };
-        let mut summaries = Summaries::reserve(layout, tile, results, &self.statistics);
+        let mut summaries = Summaries::reserve(layout, tile, Some(self.summarised.dtype), results, &self.statistics);
         summaries.ddof = self.ddof;
         let after_steps =
             (!self.input.chain.is_empty()).then(|| layout.tile(input.largest(tile).shape(), size_of::<f64>()));

@@ -53,6 +53,19 @@ impl Sorter {
         }
         Ok(keys)
     }
+
+    /// Returns a column of u32 with the numbers of the first `count` rows in the sorted order.
+    pub fn first_rows(
+        &self,
+        program: &mut Program,
+        labels: TypedTile,
+        groups: usize,
+        count: usize,
+    ) -> Result<Tile<OnDevice>> {
+        // A row's number is the lower half of its key.
+        let halves = self.sort(program, labels, groups)?.recast(size_of::<u32>());
+        Ok(Tile { rows: count, cols: 1, pitch: 2, ..halves })
+    }
 }
 
 fn spans_of(rows: usize) -> usize {

@@ -66,11 +66,17 @@ impl Statistic {
         Self::NAMED.iter().find(|(_, own)| *own == self).map_or("remainder of the mean", |(name, _)| name)
     }
 
-    /// The fields that a summary needs for all of these statistics.
-    pub(super) fn wanted_for(statistics: &[Self]) -> Wanted {
+    /// The fields that a summary needs for all of these statistics, of elements of this type or of any type.
+    pub(super) fn wanted_for(statistics: &[Self], dtype: Option<DType>) -> Wanted {
+        let sum = match dtype {
+            Some(DType::F64) => Wanted::SUM_OF_F64,
+            Some(dtype) if dtype.is_float() => Wanted::SUM,
+            Some(_) => Wanted::SUM_OF_INTEGERS,
+            None => Wanted::SUM_OF_F64 | Wanted::SUM_OF_INTEGERS,
+        };
         let field = |statistic: &Self| match statistic {
             Self::Count => Wanted::COUNT,
-            Self::Sum | Self::Mean | Self::MeanRemainder => Wanted::SUM,
+            Self::Sum | Self::Mean | Self::MeanRemainder => sum,
             Self::Var | Self::Std | Self::Norm => Wanted::MOMENTS,
             Self::Min | Self::ArgMin => Wanted::LEAST,
             Self::Max | Self::ArgMax => Wanted::GREATEST,

@@ -1,10 +1,10 @@
 //! The launches that turn tiles into a summary of each column, and summaries into statistics.
 
 use super::Statistic;
-use crate::Result;
 use crate::matrix::Rect;
 use crate::pass::operands::TypedTile;
 use crate::plan::{Layout, OnDevice, Program, Reachable, Tile};
+use crate::{DType, Result};
 use kernels::reduce::Wanted;
 use kernels::reduce::finish::{FINISH, FinishArguments};
 use kernels::reduce::merge::{MERGE, MergeArguments};
@@ -87,15 +87,17 @@ pub(super) fn first_summaries(memory: Tile<OnDevice>, count: usize) -> Tile<OnDe
 }
 
 impl Summaries {
-    /// Allocates a tree for tiles of up to this shape, which can give these statistics. `results` is the number of
-    /// columns, or 1 to reduce them all together, or the columns times the [groups](super::groups).
+    /// Allocates a tree for tiles of up to this shape, which can give these statistics. If all tiles have one known `dtype`,
+    /// the summaries can be smaller. `results` is the number of columns, or 1 to reduce them all together, or the columns
+    /// times the [groups](super::groups).
     pub fn reserve(
         layout: &mut Layout,
         (rows, cols): (usize, usize),
+        dtype: Option<DType>,
         results: usize,
         statistics: &[Statistic],
     ) -> Self {
-        let wanted = Statistic::wanted_for(statistics);
+        let wanted = Statistic::wanted_for(statistics, dtype);
         let mut level = |count: usize| layout.tile((wanted.words(), count), size_of::<u64>());
         // A narrower tile may have more parts, but never more leaves than this.
         let leaves = (rows.div_ceil(SHORTEST_PART) * cols).min(MOST_THREADS.max(cols));

@@ -1,11 +1,18 @@
-//! The two kernels that k-means adds to the [search](crate::neighbours) and the [sums by group](crate::reduce::groups).
+//! The kernels that k-means adds to the [search](crate::neighbours) and the [sums by group](crate::reduce::groups).
 //!
-//! Both give each row a warp, and each lane takes every 32nd column.
+//! The first two give each row a warp, and each lane takes every 32nd column.
 
-use crate::reduce::Scale;
+use crate::reduce::{Scale, power_of_two};
 use simt::partition::{THREADS, WARPS};
 use simt::warp::{self, WARP_SIZE};
 use simt::{Float, Global, GlobalMut, kernel, math, thread};
+
+/// The adjacent rows of which [`loosen_bounds`] keeps one count. A warp never spans two counts.
+pub const ROWS_PER_COUNT: usize = 8 * WARP_SIZE;
+
+/// The share by which a row's two bounds must differ. It is far more than the rounding errors of the bounds and of the
+/// exact distances. Under the cosine those errors do not shrink with the distance, so the bounds must also differ by this amount.
+const MARGIN: f64 = power_of_two(-14);
 
 /// Divides each row by its length, so that all rows weigh the same in spherical k-means. A row of zeros stays as it is.
 #[kernel(block = THREADS, tile = (WARPS, 1), types = [f32, f64])]
@@ -39,6 +46,47 @@ pub fn move_centres(means: Global<f64>, spherical: bool, centres: GlobalMut<f64>
     lane_columns(cols).for_each(|col| centres.set(row, col, target(col)));
     if warp::lane_id() == 0 {
         shifts.set(row, 0, shift.scaled * shift.scale.inverse());
+    }
+}
+
+/// Hamerly's test, which finds the rows that keep their labels although the centres have moved.
+///
+/// A row has an upper bound on its distance from its own centre, and a lower bound on its distance from all the others. By the
+/// triangle inequality, the first grows by at most the shift of its own centre, and the second falls by at most the largest
+/// shift of another centre. If the bounds still do not meet, the row's element of `is_settled` is 1. `unsettled` counts the
+/// other rows, and must start as zeros.
+///
+/// All matrices are single rows. If the clusters are `spherical`, the bounds are cosine distances.
+#[kernel(block = THREADS, tile = (1, THREADS))]
+#[allow(clippy::too_many_arguments)]
+pub fn loosen_bounds(
+    labels: Global<u64>,
+    shifts: Global<f64>,
+    largest_shift: f64,
+    second_largest_shift: f64,
+    spherical: bool,
+    upper_bounds: GlobalMut<f64>,
+    lower_bounds: GlobalMut<f64>,
+    is_settled: GlobalMut<u8>,
+    unsettled: GlobalMut<u32>,
+) {
+    // The triangle inequality holds for the chord between two directions, and not for their cosine distance.
+    let to_chord = |distance: f64| if spherical { math::sqrt(2.0 * distance) } else { distance };
+    let from_chord = |chord: f64| if spherical { 0.5 * chord * chord } else { chord };
+    let (row, mut is_in_doubt) = (thread::index_1d(), false);
+    if row < labels.cols() {
+        let own_shift = shifts.get(0, labels.get(0, row) as usize);
+        let other_shift = if own_shift == largest_shift { second_largest_shift } else { largest_shift };
+        let upper = to_chord(upper_bounds.get(0, row)) + own_shift * (1.0 + MARGIN);
+        let lower = (to_chord(lower_bounds.get(0, row)) - other_shift * (1.0 + MARGIN)).max(0.0);
+        is_in_doubt = upper.fma(1.0 + MARGIN, if spherical { MARGIN } else { f64::MIN_POSITIVE }) >= lower;
+        upper_bounds.set(0, row, from_chord(upper));
+        lower_bounds.set(0, row, from_chord(lower));
+        is_settled.set(0, row, u8::from(!is_in_doubt));
+    }
+    let in_warp = warp::warp_ballot(is_in_doubt).count_ones();
+    if warp::lane_id() == 0 && in_warp > 0 {
+        unsettled.atomic_add(0, row / ROWS_PER_COUNT, in_warp);
     }
 }
 

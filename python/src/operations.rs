@@ -130,9 +130,10 @@ pub fn kmeans(
     tolerance: f64,
     seed: u64,
     metric: &str,
+    column_statistics: bool,
 ) -> PyResult<Request> {
     let kmeans = KMeans::new(k).init(parse(init)?).seed(seed).metric(parse(metric)?);
-    let kmeans = kmeans.max_iterations(max_iterations).tolerance(tolerance);
+    let kmeans = kmeans.max_iterations(max_iterations).tolerance(tolerance).column_statistics(column_statistics);
     Ok(Request::new(move |call| {
         let request = Tiled::kmeans(call.input(&a)?, kmeans.clone());
         call.run(call.optional_input(&first_centers)?.into_iter().fold(request, Tiled::starting_from))

@@ -40,10 +40,24 @@ def test_a_seed_gives_the_same_bits_and_predict_gives_the_labels(tmp_path):
     assert not np.array_equal(fit.centers, tg.kmeans(POINTS, 5, seed=1, **keywords).centers)
 
 
-def test_predict_refuses_to_standardize_with_other_statistics():
-    fit = tg.kmeans(POINTS, 2, standardize=True, max_iterations=1)
-    with pytest.raises(TypeError, match="cannot standardize"):
-        fit.predict(POINTS[:5])
+@pytest.mark.parametrize(
+    "keywords",
+    [{"standardize": True}, {"missing": -9.0}, {"missing": -9.0, "divide": 2}, {"missing": -9.0, "standardize": True}],
+)
+def test_predict_prepares_rows_with_the_statistics_of_the_fit(keywords):
+    points = POINTS * np.arange(POINTS.shape[1]) + 5
+    points[::3, -1] = -9
+    fit = tg.kmeans(points, 4, max_iterations=1, **keywords)
+    # These rows have other statistics than the whole matrix has.
+    some = (fit.labels == 0) | (points[:, -1] == -9)
+    assert_array_equal(fit.predict(points[some]), fit.labels[some])
+
+
+def test_predict_refuses_what_the_fit_has_not_measured():
+    fit = tg.kmeans(POINTS, 2, max_iterations=1)
+    for keywords in ({"standardize": True}, {"missing": -9.0}):
+        with pytest.raises(TypeError, match="has not measured"):
+            fit.predict(POINTS[:5], **keywords)
 
 
 def test_a_dry_run_only_plans():

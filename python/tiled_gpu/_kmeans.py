@@ -30,14 +30,16 @@ class KMeansFit:
     _metric: str = field(repr=False)
     _preparation: dict[str, Any] = field(repr=False)
     """The keywords `missing`, `subtract`, `divide` and `standardize` that the fit was made with."""
+    _statistics: Any = field(repr=False)
+    """After `missing` or `standardize`, the columns' means, the remainders of those means, and the divisors."""
 
     @operation
     def predict(self, a: Source, **keywords: Unpack[Keywords]) -> Any:
         """The nearest centre of each of some other rows.
 
-        The keywords `subtract` and `divide` that `kmeans` was given apply here too, unless this call has its own. Lazy
-        steps, such as `np.log1p`, belong to an input, so give `a` the same ones. A fit does not keep the columns'
-        statistics, so it can neither repeat `standardize=True` nor fill missing values.
+        The keywords `missing`, `subtract` and `divide` that `kmeans` was given apply here too, unless this call has its
+        own. The rows are standardised and filled with the statistics of the matrix that was clustered. Lazy steps, such
+        as `np.log1p`, belong to an input, so give `a` the same ones.
 
         Parameters
         ----------
@@ -55,21 +57,26 @@ class KMeansFit:
         array([1, 0])
         """
         preparation: dict[str, Any] = self._preparation | keywords
-        # A NaN that is not marked is refused with its row. Any other marker would be taken for a value.
-        marker = preparation.pop("missing", None)
-        if (
-            "standardize" in self._preparation
-            or keywords.get("standardize")
-            or not (marker is None or math.isnan(marker))
+        standardizes, marker = "standardize" in self._preparation, preparation.get("missing")
+        if (preparation.pop("standardize", False) and not standardizes) or (
+            self._statistics is None and not (marker is None or math.isnan(marker))
         ):
             raise TypeError(
-                "predict cannot standardize rows or fill them, because a fit does not keep the columns' statistics\n"
-                "help: find them with `reduce`, and prepare both matrices with `tg.open(a).fill(means) / deviations`"
+                "predict cannot standardize rows or fill them, because this fit has not measured its columns\n"
+                "help: give `standardize` or `missing` to kmeans instead"
             )
+        if self._statistics is None:
+            # A NaN that is not marked is refused with its row.
+            preparation.pop("missing", None)
         call = Call(cast(Keywords, preparation))
-        values = call.run(
-            _native.nearest(call.input(self.centers), call.prepared(a), 1, self._metric, False), [None, None]
-        )
+        if self._statistics is not None:
+            means, remainders, divisors = self._statistics
+            if standardizes:
+                call.steps += [("subtract", means), ("subtract", remainders), ("divide", divisors), ("fill", 0.0)]
+            elif marker is not None:
+                call.steps.insert(1, ("fill", means))
+        rows = call.prepared(a, skips_missing=True)
+        values = call.run(_native.nearest(call.input(self.centers), rows, 1, self._metric, False), [None, None])
         return values if isinstance(values, Report) else values[0][:, 0]
 
 
@@ -127,11 +134,14 @@ def kmeans(
     source, is_named = call.prepared(a), isinstance(init, str) and "." not in init and "/" not in init
     method, first = (str(init), None) if is_named else ("k-means++", call.input(init))
     limits = count("max_iterations", max_iterations), real("tolerance", tolerance)
-    request = _native.kmeans(source, count("k", k), method, first, *limits, checked_seed(seed), str(metric))
-    values = call.run(request, [centers, labels])
+    steps = dict(call.steps)
+    measures = "missing" in steps or "standardize" in steps
+    request = _native.kmeans(source, count("k", k), method, first, *limits, checked_seed(seed), str(metric), measures)
+    values = call.run(request, [centers, labels, None] if measures else [centers, labels])
     if isinstance(values, Report):
         return values
     figures = {name: call.report[name] for name in ("iterations", "converged", "passes")}
     # The report has no number for an inertia beyond the range of float64.
     inertia = math.inf if call.report["inertia"] is None else call.report["inertia"]
-    return KMeansFit(values[0], values[1], inertia, **figures, _metric=str(metric), _preparation=dict(call.steps))
+    private = {"_metric": str(metric), "_preparation": steps, "_statistics": values[2] if measures else None}
+    return KMeansFit(values[0], values[1], inertia, **figures, **private)

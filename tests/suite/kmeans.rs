@@ -1,6 +1,6 @@
 //! k-means, against Lloyd's algorithm in plain f64.
 
-use crate::cases::{engine, layout, on_one_device, seeded, settings};
+use crate::cases::{engine, layout, on_a_gpu_or, on_one_device, seeded, settings};
 use crate::fixtures::{Sandbox, load, noise, save};
 use ndarray::{Array2, ArrayView1, ArrayView2, Axis, array};
 use proptest::prelude::*;
@@ -89,6 +89,56 @@ proptest! {
     }
 }
 
+/// A device that is small, or one of several, keeps less from one iteration to the next.
+#[test]
+fn skipping_rows_and_keeping_them_packed_changes_no_label() {
+    // The first six centres wander about a small cloud of rows. Each other centre has a tight cluster of its own.
+    let (anchors, mut rows, iterations) = (random((265, 3), 9), random((1100, 3), 6), 9);
+    for (number, mut row) in rows.rows_mut().into_iter().enumerate() {
+        let (anchor, radius) = if (6..900).contains(&number) { (number % 264, 1e-4) } else { (264, 0.05) };
+        row.zip_mut_with(&anchors.row(anchor), |element, anchor| *element = *element * radius + anchor);
+    }
+    let elements = rows.mapv(|element| element as f32);
+    let k = 270;
+    for (metric, budget) in [(Metric::L2, None), (Metric::Cosine, None), (Metric::L2, Some(1 << 20))] {
+        let values = elements.mapv(f64::from);
+        let values = if metric == Metric::Cosine { at_length_1(values) } else { values };
+        let first = values.slice(ndarray::s![..k, ..]).to_owned();
+        let expected = lloyd(&values, first.clone(), iterations, metric).unwrap();
+        let (expected_labels, squares) = assign(&values, &expected);
+
+        let budget = budget.map(|bytes| on_a_gpu_or("larger allocations", 64 * bytes, bytes));
+        let engine = budget.into_iter().fold(on_one_device(), |it, bytes| it.device_memory(bytes)).open().unwrap();
+        let kmeans = KMeans::new(k).metric(metric).max_iterations(iterations).tolerance(0.0);
+        let (centres, labels, report) = run_from(&engine, elements.view().into(), first.view(), kmeans).unwrap();
+        let clustering = report.clustering.unwrap();
+        assert_eq!(labels, expected_labels);
+        assert!((centres - expected).abs().iter().all(|&error| error < 1e-13));
+        let inertia = clustering.inertia * if metric == Metric::Cosine { 2.0 } else { 1.0 };
+        assert!((inertia / squares - 1.0).abs() < 1e-10);
+        assert!(clustering.rows_skipped > elements.nrows() / 2, "{metric:?}: {clustering:?}");
+    }
+}
+
+#[test]
+fn first_centres_that_lie_far_from_all_rows_change_no_label() {
+    let rows = random((400, 2), 7);
+    let first = array![[1e4, 0.0], [-1e4, 1.0], [0.0, 1e4], [2.0, -1e4]] + 0.1;
+    let kmeans = KMeans::new(4).max_iterations(5).tolerance(0.0);
+    let (_, labels, _) = run_from(&on_one_device().open().unwrap(), rows.view().into(), first.view(), kmeans).unwrap();
+    assert_eq!(labels, assign(&rows, &lloyd(&rows, first, 5, Metric::L2).unwrap()).0);
+}
+
+#[test]
+fn empty_clusters_take_the_farthest_rows_of_many() {
+    let mut rows = random((1300, 1), 8);
+    (rows[(3, 0)], rows[(700, 0)], rows[(1299, 0)]) = (30.0, 40.0, -20.0);
+    let first = array![[0.0], [900.0], [800.0], [700.0]];
+    let (centres, ..) =
+        run_from(&engine(), rows.view().into(), first.view(), KMeans::new(4).max_iterations(1)).unwrap();
+    assert_eq!(centres.column(0).to_vec()[1..], [40.0, 30.0, -20.0]);
+}
+
 #[test]
 fn the_default_start_finds_small_clusters_that_lie_far_away() {
     let mut rows = random((3012, 4), 1);
@@ -155,7 +205,8 @@ fn the_matrix_is_uploaded_once_and_the_labels_are_downloaded_once() {
         ControlFlow::Continue(())
     });
     let report = engine.run(request).unwrap();
-    assert_eq!((report.clustering.unwrap().passes, report.bytes_uploaded), (5, 8 * rows.len()));
+    assert_eq!(report.clustering.unwrap().passes, 5);
+    assert!(report.bytes_uploaded < 8 * (rows.len() + 100), "{}", report.bytes_uploaded);
     assert!(report.bytes_downloaded < 8 * (labels.len() + 100), "{}", report.bytes_downloaded);
     assert!(shares.is_sorted() && shares.iter().any(|share| (0.2..0.8).contains(share)));
 }

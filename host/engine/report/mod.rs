@@ -154,6 +154,8 @@ pub struct Clustering {
     pub converged: bool,
     /// How often the matrix was read, from the host or from the cache. After a dry run, this is a guess.
     pub passes: usize,
+    /// How often a row was not compared with the centres, because bounds proved that it keeps its label.
+    pub rows_skipped: usize,
 }
 
 /// The seconds that each [`Lane`] spent working. The lanes overlap, so their sum may exceed the whole time.

@@ -5,17 +5,20 @@
 //! for each row panel:   upload it, find its labels, sort its rows by label, add them to their clusters' sums
 //! divide the sums by the counts
 //! ```
+//!
+//! With [shortcuts](super::shortcuts), only the rows that are not settled are searched.
 
+use super::shortcuts::{Shortcuts, on_device};
 use crate::base::try_filled;
 use crate::matrix::Rect;
-use crate::operations::neighbours::NearestCentre;
+use crate::operations::neighbours::{NearestCentre, Winners};
 use crate::pass::division::{Scratch, store_bytes};
 use crate::pass::operands::{Port, TypedTile};
 use crate::pass::{Division, Job, Merge, Operands, Pass, Piece, Prepared, PreparedPort, PreparedSlots, Shares, values};
 use crate::plan::{Layout, Machine, OnDevice, Operand, Place, Program, Reachable, Slots, Tile};
 use crate::reduction::{sort::Sorter, summaries::Summaries};
 use crate::{DType, Metric, Result, Statistic, View, Writable};
-use kernels::kmeans::{NORMALISE_ROWS, NormaliseRowsArguments};
+use kernels::kmeans::{NORMALISE_ROWS, NormaliseRowsArguments, ROWS_PER_COUNT};
 use std::iter::successors;
 
 /// A panel of a matrix that is on the device has up to this many elements. Each panel costs about 15 launches, and one
@@ -26,6 +29,11 @@ const MOST_RESIDENT_ELEMENTS: usize = 1 << 28;
 const MOST_STAGED_ELEMENTS: usize = 1 << 26;
 
 const MOST_ROWS: usize = 1 << 21;
+
+/// The height of a panel is a multiple of this, unless the budget has no room for so many rows. The shortcuts then fit the
+/// panels.
+pub const ROWS_PER_STEP: usize = ROWS_PER_COUNT;
+const _: () = assert!(ROWS_PER_STEP.is_multiple_of(NearestCentre::PANEL_ALIGNMENT));
 
 /// A matrix that is uploaded has at least this many panels, so that its kernels overlap with its uploads. But no panel is
 /// cut to fewer than [`FEWEST_ELEMENTS`] for that.
@@ -70,6 +78,17 @@ pub struct Assignment<'a> {
     pub rows: Prepared<'a>,
     pub centres: View<'a>,
     pub metric: Metric,
+    /// With shortcuts, the labels and the distances are on the only device, and hold what the last pass has left.
+    pub shortcuts: Option<Shortcuts<Writable<'a>>>,
+    /// Whether upper bounds may take the place of the distances. This needs the shortcuts.
+    pub may_estimate: bool,
+}
+
+impl<'a> Assignment<'a> {
+    /// The pass that searches all rows, and measures their distances.
+    pub fn new(rows: Prepared<'a>, centres: View<'a>, metric: Metric) -> Self {
+        Self { rows, centres, metric, shortcuts: None, may_estimate: false }
+    }
 }
 
 // SAFETY: the kernels guard their accesses by the shapes of their tiles. Each piece writes the labels of its own rows, and
@@ -80,7 +99,9 @@ unsafe impl<'a> Pass<'a> for Assignment<'a> {
         let Assigned { labels, distances, total, clusters } = Assigned::from_list(outputs);
         let (rows, centres) = (PreparedPort::new(&mut operands, &self.rows), operands.input_by_rows(self.centres));
         // A column of adjacent elements moves fastest as one row.
-        let [labels, distances] = [labels, distances].map(Writable::t);
+        let add = if self.shortcuts.is_some() { Operands::updated_by_rows } else { Operands::output_by_rows };
+        let [labels, distances] = [labels, distances].map(|column| add(&mut operands, column.t()));
+        let shortcuts = self.shortcuts.as_ref().map(|shortcuts| shortcuts.ports(&mut operands));
         let mut output = |matrix| operands.output_by_rows(matrix);
         let schedule = Schedule {
             rows,
@@ -88,8 +109,10 @@ unsafe impl<'a> Pass<'a> for Assignment<'a> {
             row_type: if self.rows.has_steps() { DType::F64 } else { DType::arithmetic([rows.elements.dtype]) },
             centres,
             metric: self.metric,
-            labels: output(labels),
-            distances: output(distances),
+            shortcuts,
+            may_estimate: self.may_estimate,
+            labels,
+            distances,
             total: output(total),
             clusters: clusters.map(|(means, sizes)| (output(means), output(sizes))),
         };
@@ -110,7 +133,7 @@ unsafe impl<'a> Pass<'a> for Assignment<'a> {
             let list: Vec<Writable> = per_row.into_iter().chain(partial.iter().map(|parts| parts[number])).collect();
             let rows = self.rows.part(Rect::whole(self.rows.shape()).with_rows(band));
             parts.push(Assigned::from_list(&list));
-            pieces.push((device, Piece::new(Self { rows, ..*self }, list)));
+            pieces.push((device, Piece::new(Self::new(rows, self.centres, self.metric), list)));
         }
         let metric = self.metric;
         let merge = Merge::OnHost(Box::new(move || merge(&parts, whole, metric)));
@@ -146,13 +169,14 @@ fn merge(parts: &[Assigned], whole: Assigned, metric: Metric) -> Result<()> {
 }
 
 /// What the program reads and writes.
-#[derive(Clone, Copy)]
 struct Schedule {
     rows: PreparedPort,
     /// The type in which the kernels read the rows: f32 or f64.
     row_type: DType,
     centres: Port,
     metric: Metric,
+    shortcuts: Option<Shortcuts<Port>>,
+    may_estimate: bool,
     labels: Port,
     distances: Port,
     total: Port,
@@ -166,15 +190,15 @@ struct Buffers {
     converted: Option<Tile<OnDevice>>,
     centres: Slots,
     finder: NearestCentre,
-    /// A panel's labels and its distances take these slots in turn.
+    /// A panel's labels and its distances take these slots in turn, unless they stay on the device.
     columns: Slots,
+    sorter: Sorter,
     distances: Summaries,
     total: Tile<OnDevice>,
     clusters: Option<ClusterBuffers>,
 }
 
 struct ClusterBuffers {
-    sorter: Sorter,
     sums: Summaries,
     means: Tile<OnDevice>,
     /// Room for a panel's rows at the length 1, under the cosine.
@@ -184,6 +208,11 @@ struct ClusterBuffers {
 impl Schedule {
     fn converts_rows(&self) -> bool {
         self.rows.elements.transposed || self.rows.elements.dtype != self.row_type || !self.rows.chain.is_empty()
+    }
+
+    /// The type of what is added to the clusters' sums. Under the cosine, that is the rows' directions.
+    fn term_type(&self) -> DType {
+        if self.metric == Metric::Cosine { DType::F64 } else { self.row_type }
     }
 
     fn statistic_of_distances(&self) -> Statistic {
@@ -202,8 +231,12 @@ impl Schedule {
             self.allocate(&mut layout, machine, operands, height);
             layout.bytes <= machine.device_budget
         };
-        let useful = (elements / cols).clamp(1, rows.min(MOST_ROWS));
-        successors(Some(useful), |&height| (height > 1).then_some(height * 3 / 4)).find(fits).unwrap_or(1)
+        let in_steps = |height: usize| if height < ROWS_PER_STEP { height } else { height - height % ROWS_PER_STEP };
+        let keeps_packed_rows = self.shortcuts.as_ref().is_some_and(|shortcuts| shortcuts.packed.is_some());
+        let least = if keeps_packed_rows { ROWS_PER_STEP.min(rows) } else { 1 };
+        let useful = in_steps((elements / cols).clamp(ROWS_PER_STEP, MOST_ROWS)).min(rows);
+        let lower = |&height: &usize| (height > least).then(|| in_steps(height * 3 / 4).max(least));
+        successors(Some(useful), lower).find(fits).unwrap_or(least)
     }
 
     fn allocate(&self, layout: &mut Layout, machine: &Machine, operands: &[Operand], height: usize) -> Buffers {
@@ -214,12 +247,12 @@ impl Schedule {
             converted: self.converts_rows().then(|| layout.tile(panel, self.row_type.size())),
             centres: layout.slots(operands[self.centres.operand].slots(1), self.centres.bytes_for(centres)),
             finder: NearestCentre::allocate(layout, machine, self.metric, centres, height, self.row_type),
-            columns: layout.slots(2 * in_turn, height * size_of::<f64>()),
-            distances: Summaries::reserve(layout, (height, 1), 1, &[self.statistic_of_distances()]),
+            columns: layout.slots(operands[self.labels.operand].slots(2 * in_turn), height * size_of::<f64>()),
+            sorter: Sorter::reserve(layout, height),
+            distances: Summaries::reserve(layout, (height, 1), Some(DType::F64), 1, &[self.statistic_of_distances()]),
             total: layout.tile((1, 1), size_of::<f64>()),
             clusters: self.clusters.map(|_| ClusterBuffers {
-                sorter: Sorter::reserve(layout, height),
-                sums: Summaries::reserve(layout, panel, k * cols, &[Statistic::Mean]),
+                sums: Summaries::reserve(layout, panel, Some(self.term_type()), k * cols, &[Statistic::Mean]),
                 means: layout.tile(centres, size_of::<f64>()),
                 directions: (self.metric == Metric::Cosine).then(|| layout.tile(panel, size_of::<f64>())),
             }),
@@ -230,6 +263,9 @@ impl Schedule {
         let (machine, operands, (k, cols)) = (program.machine(), program.operands(), self.centres.shape);
         let mut buffers = self.allocate(program.memory(), machine, operands, height);
         let centres = program.fetch_to_device(self.centres.operand, Rect::whole((k, cols)), &mut buffers.centres)?;
+        if let Some(packed_rows) = self.shortcuts.as_ref().and_then(|shortcuts| shortcuts.packed_rows(program)) {
+            buffers.finder.keep_rows_in(packed_rows);
+        }
         buffers.finder.set_centres(program, centres)?;
         buffers.clusters.iter().try_for_each(|clusters| clusters.sums.clear(program, k * cols))?;
 
@@ -261,20 +297,20 @@ impl Schedule {
         panel: Rect,
     ) -> Result<()> {
         let (place, (k, _)) = (Rect { cols: 1, ..panel }, self.centres.shape);
-        let [labels, distances] =
-            [(); 2].map(|()| Tile::dense(OnDevice, buffers.columns.rotate(), place.shape(), size_of::<f64>()));
-        buffers.finder.assign(program, rows, labels.reachable(), distances.reachable())?;
-        buffers.distances.add(program, TypedTile::new(distances, DType::F64), 1, panel.top > 0)?;
-        let as_row = place.transposed_if(true);
-        for (column, port) in [(labels, self.labels), (distances, self.distances)] {
-            program.store(
-                Tile::dense(OnDevice, column.offset, as_row.shape(), column.element_size),
-                port.operand,
-                as_row,
-            )?;
-        }
+        let (as_row, ports) = (place.transposed_if(true), [self.labels, self.distances]);
+        let [labels, distances] = ports.map(|port| {
+            let in_slot = || Tile::dense(Reachable::Device, buffers.columns.rotate(), as_row.shape(), size_of::<f64>());
+            program.resident(port.operand, as_row).unwrap_or_else(in_slot)
+        });
+        let winners = Winners::exact(as_column(labels), as_column(distances));
+        self.label_panel(program, buffers, (panel.top, rows), winners)?;
+        buffers.distances.add(program, TypedTile::new(winners.distances, DType::F64), 1, panel.top > 0)?;
+        [labels, distances]
+            .into_iter()
+            .zip(ports)
+            .try_for_each(|(row, port)| program.deliver(row, port.operand, as_row))?;
 
-        let Some(ClusterBuffers { sorter, sums, directions, .. }) = &buffers.clusters else { return Ok(()) };
+        let Some(ClusterBuffers { sums, directions, .. }) = &buffers.clusters else { return Ok(()) };
         let mut terms = TypedTile::new(rows, self.row_type);
         if let Some(directions) = directions.map(|room| room.part(Rect::whole(panel.shape()))) {
             let kernel = match self.row_type {
@@ -284,6 +320,40 @@ impl Schedule {
             program.launch(kernel, place.shape(), NormaliseRowsArguments { rows, directions })?;
             terms = TypedTile::new(directions, DType::F64);
         }
-        sums.add_by_group(program, terms, TypedTile::new(labels, DType::I64), k, sorter)
+        sums.add_by_group(program, terms, TypedTile::new(winners.rows, DType::I64), k, &buffers.sorter)
     }
+
+    /// Fills the `winners` for the panel that starts at the row `top`.
+    fn label_panel(
+        &self,
+        program: &mut Program,
+        Buffers { finder, sorter, .. }: &Buffers,
+        (top, rows): (usize, Tile<Reachable>),
+        mut winners: Winners,
+    ) -> Result<()> {
+        if let Some(shortcuts) = &self.shortcuts {
+            let [lower_bounds, is_settled] = [shortcuts.lower_bounds, shortcuts.is_settled].map(|port| {
+                as_column(on_device(program, port).part(Rect { top: 0, left: top, rows: 1, cols: rows.rows }))
+            });
+            winners = Winners { lower_bounds, may_estimate: self.may_estimate, ..winners };
+            let unsettled = shortcuts.most_unsettled(top..top + rows.rows);
+            if (1..rows.rows).contains(&unsettled) {
+                let order = sorter.first_rows(program, TypedTile::new(is_settled, DType::U8), 1, unsettled)?;
+                let queries = finder.pack_some(program, rows, order.reachable())?;
+                finder.search(program, queries, Winners { may_estimate: true, ..winners })?;
+            }
+            match (unsettled < rows.rows, self.may_estimate) {
+                (true, true) => return Ok(()),
+                (true, false) => return finder.measure(program, (top, rows), winners.rows, winners.distances),
+                (false, _) => {}
+            }
+        }
+        let queries = finder.pack_panel(program, top, rows)?;
+        finder.search(program, queries, winners)
+    }
+}
+
+/// The elements of a tile of one row, as a column.
+fn as_column(row: Tile<Reachable>) -> Tile<Reachable> {
+    Tile { rows: row.cols, cols: 1, pitch: 1, ..row }
 }

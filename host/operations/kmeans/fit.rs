@@ -2,23 +2,31 @@
 //!
 //! Between two iterations the host reads only the inertia, and the size and the shift of each cluster.
 
-use super::assignment::{Assigned, Assignment};
+use super::assignment::{Assigned, Assignment, ROWS_PER_STEP};
 use super::rows::Rows;
+use super::shortcuts::{self, Loosening, Shortcuts};
 use super::{KMeans, empty_clusters, moving::Moving, start, verify};
 use crate::base::{size, try_filled};
 use crate::engine::{Sequence, Workspace};
 use crate::input::Missing;
-use crate::operations::{copy::Copying, neighbours::searches::refuse_bad_rows};
+use crate::matrix::Storage;
+use crate::operations::copy::Copying;
+use crate::operations::neighbours::{NearestCentre, searches::refuse_bad_rows};
 use crate::pass::{Task, division::store_bytes, values};
 use crate::reduction::Reduction;
 use crate::{Clustering, DType, Error, ErrorKind, Input, Metric, Per, ResidentMatrix, Result, Statistic};
 use crate::{View, ViewMut, Writable};
+use kernels::kmeans::ROWS_PER_COUNT;
 
 /// The passes keep a quarter of the budget for their panels, up to this size. The matrix is cached in the rest.
 const ROOM_FOR_PANELS: usize = 3 << 30;
 
 /// The device memory that a pass needs for one element of the centres: its sums, its mean, and copies of it.
-const BYTES_PER_CENTRE_ELEMENT: usize = 72;
+const BYTES_PER_CENTRE_ELEMENT: usize = 64;
+
+/// The device memory that a pass needs for one element of a panel, at most, if short rows count as this many elements.
+const BYTES_PER_PANEL_ELEMENT: usize = 64;
+const SHORTEST_ROW: usize = 128;
 
 /// The state stays on the device if it takes at most this share of the budget.
 const LARGEST_SHARE_FOR_STATE: f64 = 0.25;
@@ -37,7 +45,7 @@ pub fn run(kmeans: &KMeans, sequence: &mut Sequence, inputs: &[Input], outputs: 
     let (k, count, cols, budget) = (kmeans.k, rows.count(), rows.cols(), sequence.machine()?.device_budget);
 
     // Several devices exchange their results through the host.
-    let state_bytes = 2 * (count + k * cols) * size_of::<f64>();
+    let state_bytes = 2 * (count + k * cols) * size_of::<f64>() + count * shortcuts::Memory::BYTES_PER_ROW;
     let on_device = sequence.device_count() == 1 && state_bytes as f64 <= LARGEST_SHARE_FOR_STATE * budget as f64;
     let mut large = |dtype, shape| State::new(sequence, dtype, shape, on_device);
     let (mut labels, mut distances) = (large(DType::I64, (count, 1))?, large(DType::F64, (count, 1))?);
@@ -51,21 +59,37 @@ pub fn run(kmeans: &KMeans, sequence: &mut Sequence, inputs: &[Input], outputs: 
     };
     let (centres, shifts) = (centres.matrix(), ViewMut::new(&mut shifts, k, 1)?.into());
 
+    let has_shortcuts =
+        on_device && kmeans.max_iterations > 0 && NearestCentre::can_give_bounds((k, cols)) && !sequence.is_dry();
+    let mut memory = has_shortcuts.then(|| shortcuts::Memory::for_bounds(sequence, count)).transpose()?;
     let room = (k * cols * BYTES_PER_CENTRE_ELEMENT).saturating_add(ROOM_FOR_PANELS.min(budget / 4));
     let kept = sequence.keep(rows.matrix.elements, room, DType::F32)?;
-    let (measuring, mut fit) =
-        (input.passes(), Fit { sequence, rows, assigned, centres, shifts, passes: 0, done: 0.0 });
-    for task in measuring {
+    if let Some(memory) = &mut memory {
+        let smallest_panel = ROWS_PER_STEP * (cols.max(SHORTEST_ROW) * BYTES_PER_PANEL_ELEMENT + k);
+        memory.add_packed_rows(sequence, (count, cols), room.saturating_add(smallest_panel))?;
+    }
+
+    let is_uploaded_again = !stays_on_device(rows.matrix.elements, kept);
+    let (shortcuts, passes, rows_skipped, done) = (None, 0, 0, 0.0);
+    let mut fit = Fit { sequence, rows, assigned, centres, shifts, shortcuts, passes, rows_skipped, done };
+    for task in input.passes() {
         fit.run_over_matrix(task, SHARE_OF_MEASURING)?;
     }
     let first_centres = start::first_centres(&mut fit, kmeans, inputs.get(1))?;
     fit.begin_at(&first_centres)?;
+    // A centre without a direction is not on the sphere, where the bounds hold.
+    let bounds_hold = first_centres.chunks(cols).all(|centre| fit.rows.can_be_centre(centre));
+    fit.shortcuts = memory.as_mut().filter(|_| bounds_hold).map(shortcuts::Memory::shortcuts);
     drop(first_centres);
-    let clustering = fit.iterate(kmeans)?;
+    // An empty cluster needs exact distances. Measuring them in every pass costs nothing beside an upload, and saves one.
+    let may_estimate = fit.shortcuts.is_some() && !is_uploaded_again;
+    let clustering = fit.iterate(kmeans, may_estimate)?;
 
     // The outputs may be anywhere, so passes write them too.
     let verification = fit.sequence.report().verification;
-    let copies = [*centres, *assigned.labels.t()].into_iter().zip(outputs);
+    let statistics = if kmeans.column_statistics { input.last_column_statistics()? } else { Vec::new() };
+    let statistics = View::new(&statistics, statistics.len() / cols, cols)?;
+    let copies = [*centres, *assigned.labels.t(), statistics].into_iter().zip(outputs);
     sequence
         .run(&copies.map(|(result, output)| Task::new(Copying(result.into()), [output])).collect::<Vec<_>>(), 1.0)?;
     let (is_dry, report) = (sequence.is_dry(), sequence.report());
@@ -73,6 +97,16 @@ pub fn run(kmeans: &KMeans, sequence: &mut Sequence, inputs: &[Input], outputs: 
     report.plan = format!("Lloyd's algorithm, in {guess}{} passes, with {} cached", clustering.passes, size(kept));
     (report.verification, report.clustering) = (verification, Some(clustering));
     Ok(())
+}
+
+/// Whether all of a matrix is on the device between two passes, if the request keeps this many bytes of it.
+fn stays_on_device(matrix: View, kept: usize) -> bool {
+    let parts = Some(matrix.packed_parts()).filter(|parts| !parts.is_empty()).unwrap_or(vec![matrix]);
+    let is_held = |part: &View| match part.cached() {
+        Some(cached) => cached.rows.bytes() >= cached.rows.source.bytes(),
+        None => matches!(part.storage(), Storage::Resident(..)),
+    };
+    parts.iter().filter(|part| !is_held(part)).map(View::bytes).sum::<usize>() <= kept
 }
 
 /// A matrix that lasts from pass to pass.
@@ -105,8 +139,11 @@ pub struct Fit<'a, 's> {
     centres: Writable<'a>,
     /// A column with the distance by which each centre has last moved.
     shifts: Writable<'a>,
+    /// Only the iterations have shortcuts, and only if their state is on the device.
+    shortcuts: Option<Shortcuts<Writable<'a>>>,
     /// How often the matrix has been read.
     passes: usize,
+    rows_skipped: usize,
     /// The progress so far.
     done: f64,
 }
@@ -135,15 +172,23 @@ impl<'a> Fit<'a, '_> {
         Ok(elements)
     }
 
-    /// Gives each row its nearest centre, and returns the inertia.
-    pub fn assign(&mut self, centres: View, takes_means: bool, share: f64) -> Result<f64> {
+    /// Gives each row its nearest centre, and returns the inertia. With `may_estimate`, the distances and the inertia are only
+    /// upper bounds.
+    fn assign(&mut self, centres: View, takes_means: bool, may_estimate: bool, share: f64) -> Result<f64> {
         let Rows { matrix, metric } = self.rows.clone();
         let outputs = Assigned { clusters: self.assigned.clusters.filter(|_| takes_means), ..self.assigned };
-        self.run_over_matrix(
-            Task::writing(Assignment { rows: matrix.clone(), centres, metric }, outputs.list()),
-            share,
-        )?;
+        let assignment =
+            Assignment { rows: matrix.clone(), centres, metric, shortcuts: self.shortcuts.clone(), may_estimate };
+        self.run_over_matrix(Task::writing(assignment, outputs.list()), share)?;
+        if let Some(shortcuts) = &mut self.shortcuts {
+            // Until the centres move, every row keeps its label.
+            shortcuts.are_filled = true;
+            shortcuts.search_only(try_filled(0, self.rows.count().div_ceil(ROWS_PER_COUNT))?, centres.shape().0);
+        }
         let total = values(*self.assigned.total)?[0];
+        if may_estimate && !total.is_finite() {
+            return self.measure(centres, 0.0);
+        }
         if !total.is_finite() {
             let distances: Vec<f64> = self.assigned.distances.to_vec()?;
             if let Some(row) = distances.iter().position(|distance| distance.is_nan()) {
@@ -159,9 +204,14 @@ impl<'a> Fit<'a, '_> {
         Ok(if metric == Metric::L2 { total * total } else { total })
     }
 
+    /// Gives each row its nearest centre and its exact distance, and returns the inertia.
+    pub fn measure(&mut self, centres: View, share: f64) -> Result<f64> {
+        self.assign(centres, false, false, share)
+    }
+
     /// The distance of each row from the nearest of these centres.
     pub fn distances_from(&mut self, centres: View, share: f64) -> Result<Vec<f64>> {
-        self.assign(centres, false, share)?;
+        self.measure(centres, share)?;
         self.assigned.distances.t().to_vec()
     }
 
@@ -188,6 +238,33 @@ impl<'a> Fit<'a, '_> {
         Ok(values(*self.shifts)?.into_iter().fold(0.0, f64::hypot))
     }
 
+    /// Finds the rows that the next pass must search, now that the centres have moved away from this inertia.
+    fn loosen_bounds(&mut self, inertia: f64) -> Result<()> {
+        let Some(mut shortcuts) = self.shortcuts.take() else { return Ok(()) };
+        let ((k, _), counts) = (self.centres.shape(), self.rows.count().div_ceil(ROWS_PER_COUNT));
+        let (assigned, shifts, metric) = (self.assigned, *self.shifts.t(), self.rows.metric);
+        let (loosening, mut unsettled) =
+            (Loosening { assigned, shortcuts: shortcuts.clone(), shifts, metric }, try_filled(0u32, counts)?);
+        self.run(Task::new(loosening, [ViewMut::new(&mut unsettled, 1, counts)?]), 0.0)?;
+        shortcuts.check_frame(inertia);
+        self.rows_skipped += shortcuts.search_only(unsettled, k);
+        self.shortcuts = Some(shortcuts);
+        Ok(())
+    }
+
+    /// Gives a far row to each empty cluster. Returns the clusters whose means have changed.
+    fn fill_empty_clusters(&mut self, are_estimated: bool) -> Result<Vec<usize>> {
+        let (_, sizes) = self.assigned.clusters.expect("the fit has room for the sizes");
+        if self.sequence.is_dry() || !sizes.to_vec::<i64>()?.contains(&0) {
+            return Ok(Vec::new());
+        }
+        if are_estimated {
+            self.measure(*self.centres, 0.0)?;
+        }
+        let assigned = self.assigned;
+        empty_clusters::fill(self, assigned)
+    }
+
     /// The norm of the centres' shifts at which they have settled.
     fn settled_shift(&mut self, tolerance: f64) -> Result<f64> {
         let cols = self.rows.cols();
@@ -203,7 +280,7 @@ impl<'a> Fit<'a, '_> {
     }
 
     /// Iterates until the centres have settled, and leaves the labels that belong to the last centres.
-    fn iterate(&mut self, kmeans: &KMeans) -> Result<Clustering> {
+    fn iterate(&mut self, kmeans: &KMeans, may_estimate: bool) -> Result<Clustering> {
         let (is_dry, centres) = (self.sequence.is_dry(), *self.centres);
         let limit = if is_dry { kmeans.max_iterations.min(EXPECTED_ITERATIONS) } else { kmeans.max_iterations };
         let settled = if limit > 0 { self.settled_shift(kmeans.tolerance)? } else { 0.0 };
@@ -211,9 +288,12 @@ impl<'a> Fit<'a, '_> {
         let (mut iterations, mut shift, mut inertia, mut refilled) = (0, f64::INFINITY, f64::NAN, Vec::new());
         while iterations < limit && (shift > settled || iterations == 0 || is_dry) {
             let passes_to_come = (limit - iterations).min(EXPECTED_ITERATIONS) + 1;
-            inertia = self.assign(centres, true, 1.0 / passes_to_come as f64)?;
-            refilled = if is_dry { Vec::new() } else { empty_clusters::fill(&self.rows, self.assigned)? };
+            inertia = self.assign(centres, true, may_estimate, 1.0 / passes_to_come as f64)?;
+            refilled = self.fill_empty_clusters(may_estimate)?;
             (iterations, shift) = (iterations + 1, self.move_centres()?);
+            if shift > 0.0 {
+                self.loosen_bounds(inertia)?;
+            }
         }
         let (rows, labels) = (self.rows.clone(), *self.assigned.labels);
         let checks_centres = iterations > 0;
@@ -222,12 +302,12 @@ impl<'a> Fit<'a, '_> {
         })?;
         let of_centres = self.sequence.report().verification.unwrap_or_default();
 
-        if shift > 0.0 || is_dry {
-            inertia = self.assign(centres, false, 0.9)?;
+        if shift > 0.0 || may_estimate || is_dry {
+            inertia = self.measure(centres, 0.9)?;
         }
         self.sequence.verify(|| verify::labels(&rows, centres, labels, of_centres))?;
         let (inertia, converged) =
             if is_dry { (f64::NAN, false) } else { (inertia, iterations > 0 && shift <= settled) };
-        Ok(Clustering { inertia, iterations, converged, passes: self.passes })
+        Ok(Clustering { inertia, iterations, converged, passes: self.passes, rows_skipped: self.rows_skipped })
     }
 }

@@ -6,6 +6,7 @@
 //! | `assignment` | the pass that gives each row its nearest centre, and takes the mean of each cluster on the way |
 //! | `empty_clusters` | gives a far row to each cluster that has none |
 //! | `moving` | the pass that moves the centres to those means |
+//! | `shortcuts` | keeps bounds and packed rows on the device, which spare the next iteration some of its work |
 //! | `fit` | runs these until the centres have settled |
 
 mod assignment;
@@ -14,6 +15,7 @@ mod fit;
 mod moving;
 mod rows;
 mod seeding;
+mod shortcuts;
 mod start;
 mod verify;
 
@@ -32,6 +34,7 @@ pub struct KMeans {
     tolerance: f64,
     seed: u64,
     metric: Metric,
+    column_statistics: bool,
 }
 
 /// How k-means chooses its first centres, unless [`Request::starting_from`] gives them.
@@ -85,7 +88,15 @@ impl KMeans {
     /// Asks for `k` clusters by Euclidean distance.
     pub fn new(k: usize) -> Self {
         let (max_iterations, tolerance) = (Self::DEFAULT_MAX_ITERATIONS, Self::DEFAULT_TOLERANCE);
-        Self { k, init: KMeansInit::default(), max_iterations, tolerance, seed: 0, metric: Metric::L2 }
+        Self {
+            k,
+            init: KMeansInit::default(),
+            max_iterations,
+            tolerance,
+            seed: 0,
+            metric: Metric::L2,
+            column_statistics: false,
+        }
     }
 
     /// Sets how the first centres are chosen.
@@ -112,6 +123,13 @@ impl KMeans {
     /// [`Metric::Cosine`] asks for spherical k-means, in which only the directions of the rows count.
     pub fn metric(self, metric: Metric) -> Self {
         Self { metric, ..self }
+    }
+
+    /// Gives a [request](Request::kmeans) a third result, with which other rows can be prepared as the matrix was. It has the
+    /// statistics with which the matrix's columns were last standardised, or their missing values filled. Its three rows of
+    /// f64 are the means, what rounding has left of the means, and the divisors.
+    pub fn column_statistics(self, column_statistics: bool) -> Self {
+        Self { column_statistics, ..self }
     }
 }
 
@@ -140,7 +158,7 @@ impl Engine {
     /// # Ok::<(), tiled::Error>(())
     /// ```
     pub fn kmeans<'a>(&self, a: impl Into<Input<'a>>, kmeans: KMeans) -> Result<Clusters> {
-        let (metric, request) = (kmeans.metric, Request::kmeans(a, kmeans));
+        let (metric, request) = (kmeans.metric, Request::kmeans(a, kmeans.column_statistics(false)));
         let results = request.results()?;
         let (mut centers, mut labels) = (zeros(results[0].matrix_shape())?, zeros(results[1].matrix_shape())?);
         let report = self.run(request.output(centers.view_mut()).output(labels.view_mut()))?;
@@ -187,7 +205,9 @@ impl Operation for KMeans {
                 return Err(refusal(ErrorKind::Shape, &cause));
             }
         }
-        Ok(vec![Expected::exactly(&[k, cols], DType::F64), Expected::row_numbers(&[rows])])
+        let mut results = vec![Expected::exactly(&[k, cols], DType::F64), Expected::row_numbers(&[rows])];
+        results.extend(self.column_statistics.then(|| Expected::exactly(&[3, cols], DType::F64)));
+        Ok(results)
     }
 
     fn run(&self, sequence: &mut Sequence, call: Call, outputs: Outputs) -> Result<()> {

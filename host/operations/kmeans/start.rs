@@ -43,7 +43,7 @@ pub fn first_centres(fit: &mut Fit, kmeans: &KMeans, given: Option<&Input>) -> R
     if fit.sequence.is_dry() {
         let centres = try_filled(0.0, k * fit.rows.cols())?;
         if given.is_none() && kmeans.init == KMeansInit::PlusPlus {
-            fit.assign(View::new(&centres, k, fit.rows.cols())?, false, SHARE_OF_A_PASS)?;
+            fit.measure(View::new(&centres, k, fit.rows.cols())?, SHARE_OF_A_PASS)?;
         }
         return Ok(centres);
     }
@@ -173,7 +173,7 @@ impl Start<'_, '_, '_> {
                 total: ViewMut::new(&mut total, 1, 1)?.into(),
                 clusters: None,
             };
-            let assignment = Assignment { rows: View::new(pool, size, cols)?.into(), centres, metric };
+            let assignment = Assignment::new(View::new(pool, size, cols)?.into(), centres, metric);
             self.fit.run(Task::writing(assignment, outputs.list()), 0.0)?;
         }
         Ok(distances)

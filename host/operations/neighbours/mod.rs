@@ -9,7 +9,7 @@ mod search;
 pub(crate) mod searches;
 pub(crate) mod verify;
 
-pub use comparison::NearestCentre;
+pub use comparison::{NearestCentre, PackedRows, Winners};
 pub use duplicates::{DuplicateGroups, Duplicates};
 pub use nearest::{Nearest, Neighbours};
 pub use pairs::{ClosePairs, Pairs};

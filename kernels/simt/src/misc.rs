@@ -1,4 +1,4 @@
-//! The clock, the dot product of bytes, and a way to hide a number from the optimiser.
+//! The clock, the dot product of bytes, the conversion from f16, and a way to hide a number from the optimiser.
 
 use crate::machine;
 
@@ -19,4 +19,10 @@ pub fn dp4a(a: u32, b: u32, sum: u32) -> u32 {
 #[inline(always)]
 pub fn opaque(number: u32) -> u32 {
     machine::opaque(number)
+}
+
+/// `__half2float`: the value of the f16 that has these bits, with one instruction.
+#[inline(always)]
+pub fn f16_to_f32(bits: u16) -> f32 {
+    machine::f16_to_f32(bits)
 }

@@ -122,10 +122,16 @@ impl QueryTerms {
         Self { u, v, fixed_slack, slack_per_square }
     }
 
-    /// Tests one pair by the sign of `nc - vr - u`. Returns 1 if the pair is ruled out, and 0 if it is a candidate.
+    /// Returns `nc - vr - u`, which is negative if the pair is ruled out.
     #[inline(always)]
-    pub fn rules_out(self, product: f32, [n, r]: RowTerms) -> u32 {
-        n.fma(product, (-self.v).fma(r, -self.u)).to_bits() >> (u32::BITS - 1)
+    pub fn margin(self, product: f32, [n, r]: RowTerms) -> f32 {
+        n.fma(product, (-self.v).fma(r, -self.u))
+    }
+
+    /// Tests one pair by the sign of its margin. Returns 1 if the pair is ruled out, and 0 if it is a candidate.
+    #[inline(always)]
+    pub fn rules_out(self, product: f32, row: RowTerms) -> u32 {
+        self.margin(product, row).to_bits() >> (u32::BITS - 1)
     }
 
     /// The score of a base row. Nearer rows have higher scores.
@@ -134,18 +140,45 @@ impl QueryTerms {
         n.fma(product, -self.v * r)
     }
 
-    /// The terms for a search of the one nearest row, once a row with this score and an n of at most `longest` is known.
+    /// How much tighter both bounds are for base rows whose n is at most `longest`.
+    ///
+    /// The step `2mn ≤ m² + n²` puts εm/2 in the place of εn. That is wasteful where the base rows are much shorter than
+    /// the query, as the centres of k-means often are. A little of the difference is left to cover the roundings.
     #[inline(always)]
-    pub fn tightened(self, score: f32, longest: f32) -> Self {
-        let slack = (self.slack_per_square * longest).fma(longest, self.fixed_slack);
+    pub fn gain(self, longest: f32) -> f32 {
+        const NEARLY_HALF: f32 = 0.5 - 1.0 / 512.0;
+        let share = (-2.0 * self.v).fma(longest, NEARLY_HALF).max(0.0);
+        if self.fixed_slack < f32::INFINITY { self.fixed_slack * share } else { 0.0 }
+    }
+
+    /// The least that the u of a row's own distance can be, if the row has this score and an n of at most `longest`.
+    #[inline(always)]
+    pub fn sure_score(self, score: f32, longest: f32) -> f32 {
+        let slack = (self.slack_per_square * longest).fma(longest, self.fixed_slack) - self.gain(longest);
         // A row that is not filtered has an infinite score, which says nothing about its distance.
-        Self { u: if score < f32::INFINITY { self.u.max(score - slack) } else { self.u }, ..self }
+        if score < f32::INFINITY { score - slack } else { f32::NEG_INFINITY }
+    }
+
+    /// The same terms, for a test that passes the scores from `u` upwards.
+    #[inline(always)]
+    pub fn with_lowest_score(self, u: f32) -> Self {
+        Self { u, ..self }
     }
 
     /// The lowest score that passes the test.
     #[inline(always)]
     pub fn lowest_score(self) -> f32 {
         self.u
+    }
+}
+
+/// The distance D that has this `u`, under L2 or the cosine. It is 0 for a query that is not filtered.
+#[inline(always)]
+pub fn distance_at(u: f32, query: Norm, metric: Metric, error: f64) -> f64 {
+    match (length(query, metric), metric) {
+        (Some(m), Metric::L2) => sqrt((query.squares - error * m * m - 2.0 * m * f64::from(u)).max(0.0)) / query.scale,
+        (Some(_), _) => (1.0 - f64::from(u)).max(0.0),
+        (None, _) => 0.0,
     }
 }
 

@@ -24,10 +24,18 @@ const fn largest_scale<T>() -> f64 {
 /// Fills the row `centre` with a typical element of each column.
 #[kernel(block = THREADS, tile = (1, THREADS), types = [f32, f64])]
 pub fn find_centre<T: Float>(rows: Global<T>, centre: GlobalMut<f64>) {
-    const SAMPLE: usize = 27;
+    const SAMPLE: usize = 243;
     let col = thread::index_1d();
     let element = |sampled: usize| -> f64 { rows.get_or_zero(sampled * rows.rows() / SAMPLE, col).into() };
-    let typical = median(from_fn(|third| median_of_nine(from_fn(|i| element(3 * i + third)))));
+    let of_27 =
+        |first: usize| median(from_fn(|third| median_of_nine(from_fn(|i| element(first + 9 * (3 * i + third))))));
+    // Each round shifts one more median in, so that the array is never indexed at run time.
+    let mut medians = [0.0; 9];
+    for first in 0..medians.len() {
+        let next = of_27(first);
+        medians = from_fn(|i| if i + 1 < medians.len() { medians[i + 1] } else { next });
+    }
+    let typical = median_of_nine(medians);
     centre.set_if_inside(0, col, if typical.is_finite() { typical } else { 0.0 });
 }
 

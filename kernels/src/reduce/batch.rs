@@ -73,7 +73,7 @@ impl<V: Value, const N: usize> Batch<V, N> {
     /// Adds a batch in which at least one value counts, and the others are 0.
     #[inline(always)]
     fn add_at_once(self, running: RunningSummary, task: Task, row_of: impl Fn(u32) -> u32) {
-        running.update(Wanted::SUM, |summary| V::add_to_sums(self.values, summary));
+        running.update(V::SUM, |summary| V::add_to_sums(self.values, summary));
         if task.wanted.includes(Wanted::MOMENTS) {
             let moments = V::moments(self);
             running.update(Wanted::MOMENTS, |summary| summary.moments = summary.moments.merged(moments));
@@ -106,21 +106,26 @@ impl<V: Value, const N: usize> Batch<V, N> {
             return;
         }
         let keys: [V::Key; N] = from_fn(|i| self.values[i].key(task.finds_positions));
+        // Once a column has had a few batches, a new extreme is rare. Only then is its position looked for.
+        let improve = |best: &mut Extreme, key: V::Key, rank: u64| {
+            if extreme(rank, 0).beats(*best) {
+                let index = if task.finds_positions { self.first_index_of(key, keys) } else { 0 };
+                *best = best.merged(extreme(rank, index));
+            }
+        };
         running.update(Wanted::LEAST, |summary| {
-            let (key, index) = self.best_of(keys, V::LAST_KEY, |key, best| key < best);
-            summary.least = summary.least.merged(extreme(V::rank_of_key(key, task.format), index));
+            let key = (0..N).fold(V::LAST_KEY, |least, i| if self.is_known(i) { least.min(keys[i]) } else { least });
+            improve(&mut summary.least, key, V::rank_of_key(key, task.format));
         });
         running.update(Wanted::GREATEST, |summary| {
-            let (key, index) = self.best_of(keys, !V::LAST_KEY, |key, best| key > best);
-            summary.greatest = summary.greatest.merged(extreme(!V::rank_of_key(key, task.format), index));
+            let key = (0..N).fold(!V::LAST_KEY, |most, i| if self.is_known(i) { most.max(keys[i]) } else { most });
+            improve(&mut summary.greatest, key, !V::rank_of_key(key, task.format));
         });
     }
 
-    /// The first key that counts and that no other key `beats`, with its index.
+    /// The index of the first value that counts and has this key.
     #[inline(always)]
-    fn best_of<K: Copy>(self, keys: [K; N], worst: K, beats: impl Fn(K, K) -> bool) -> (K, u32) {
-        (0..N).fold((worst, self.known.trailing_zeros()), |(best, index), i| {
-            if self.is_known(i) & beats(keys[i], best) { (keys[i], i as u32) } else { (best, index) }
-        })
+    fn first_index_of(self, key: V::Key, keys: [V::Key; N]) -> u32 {
+        (0..N).rev().fold(0, |later, i| if self.is_known(i) & (keys[i] == key) { i as u32 } else { later })
     }
 }

@@ -13,10 +13,15 @@ impl Extreme {
     /// The extreme of no elements. Its position is the last possible, so any element wins a tie against it.
     pub const EMPTY: Self = Self { key: u64::MAX, position: u64::MAX };
 
-    /// The extreme of both sets. A tie goes to the lower position, so the order of merging does not matter.
+    /// Whether this extreme is the better one. A tie goes to the lower position, so the order of merging does not matter.
+    #[inline(always)]
+    pub fn beats(self, other: Self) -> bool {
+        self.key < other.key || (self.key == other.key && self.position < other.position)
+    }
+
+    /// The extreme of both sets.
     #[inline(always)]
     pub fn merged(self, other: Self) -> Self {
-        let other_wins = other.key < self.key || (other.key == self.key && other.position < self.position);
-        if other_wins { other } else { self }
+        if other.beats(self) { other } else { self }
     }
 }

@@ -14,7 +14,7 @@ use super::summary::{WORDS, Wanted};
 use super::value::Value;
 use crate::elementwise::Format;
 use core::array::from_fn;
-use simt::{CacheHint, Element, Global, GlobalMut, Shared, kernel, partition::THREADS, thread};
+use simt::{CacheHint, Element, Global, GlobalMut, Shared, kernel, partition::THREADS, thread, warp};
 
 /// The size of the values of a batch.
 pub const BATCH_BYTES: usize = 128;
@@ -49,7 +49,9 @@ pub fn summarise<T: Element + Into<u64>, V: Value, const N: usize, const WORD: u
     let part = Part::<T, N, WORD>::of_thread(input, task.format.is_transposed(), summaries.cols() as u32);
     let running = RunningSummary::new(columns, task.wanted);
     for (top, length) in (0..part.batches).map(|number| part.rows_of_batch(number)) {
-        let batch = Batch::<V, N>::decode(part.load(top, length), length, task);
+        let elements = part.load(top, length);
+        part.prefetch_batch_after(top);
+        let batch = Batch::<V, N>::decode(elements, length, task);
         batch.add_to(running, task, |index| top + index * part.row_step());
     }
     let place = part.number * part.cols + part.col;
@@ -108,6 +110,16 @@ impl<T: Element, const N: usize, const WORD: usize> Part<T, N, WORD> {
         let start = (self.number + batch * self.parts) * Self::BATCH;
         let top = start.saturating_sub(self.lead);
         (top, (start + Self::BATCH - self.lead).min(self.input.cols() as u32) - top)
+    }
+
+    /// Starts to bring a warp's next batches into L2. The loads of a batch of narrow elements are too few bytes to keep the
+    /// memory busy. The lanes read adjacent columns, so each lane asks for another row.
+    #[inline(always)]
+    fn prefetch_batch_after(&self, top: u32) {
+        if size_of::<T>() < size_of::<u32>() && !self.is_transposed {
+            let row = top as usize + (Self::BATCH + warp::lane_id()) as usize * self.parts as usize;
+            self.input.prefetch(row, self.col as usize);
+        }
     }
 
     /// Reads a batch. The elements past its `length` are meaningless.

@@ -17,8 +17,12 @@ pub struct Wanted(pub u64);
 impl Wanted {
     /// The count alone, which every summary has.
     pub const COUNT: Self = Self(0);
-    /// The sum, for sums and means.
+    /// The sum, for sums and means. Floats of up to 32 bits need no more.
     pub const SUM: Self = Self(1);
+    /// The sum of f64 elements, whose huge terms are added up apart from the others.
+    pub const SUM_OF_F64: Self = Self(Self::SUM.0 | 16);
+    /// The sum of integers, which is also kept modulo 2^64.
+    pub const SUM_OF_INTEGERS: Self = Self(Self::SUM.0 | 32);
     /// The second moments, for variances and norms.
     pub const MOMENTS: Self = Self(2);
     /// The minimum and its position.
@@ -163,7 +167,12 @@ impl Summary {
         let Self { count, sum: Sum { ordinary, huge }, integer_sum, moments, least, greatest } = self;
         visit!(0 => u64: *count);
         if wanted.includes(Wanted::SUM) {
-            visit!(1 => f64: ordinary.rounded, 2 => f64: ordinary.error, 3 => f64: huge.rounded, 4 => f64: huge.error);
+            visit!(1 => f64: ordinary.rounded, 2 => f64: ordinary.error);
+        }
+        if wanted.includes(Wanted::SUM_OF_F64) {
+            visit!(3 => f64: huge.rounded, 4 => f64: huge.error);
+        }
+        if wanted.includes(Wanted::SUM_OF_INTEGERS) {
             visit!(5 => u64: *integer_sum);
         }
         if wanted.includes(Wanted::MOMENTS) {

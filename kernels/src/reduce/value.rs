@@ -9,14 +9,17 @@
 //! | floats of 8 to 32 bits | `f32` | nearly always exact in plain f64 |
 //! | f64 | `f64` | compensated, and scaled where it could overflow |
 
-use super::{Compensated, Scale, batch::Batch, moments::Moments, power_of_two, summary::Summary};
+use super::{Compensated, Scale, batch::Batch, moments::Moments, power_of_two, summary::Summary, summary::Wanted};
 use crate::elementwise::{Format, Kind, MISSING};
 use core::{array::from_fn, ops::Not};
-use simt::Float;
+use simt::{Float, misc::f16_to_f32};
 
 /// A type that holds the value of an element in registers.
 pub trait Value: Copy {
     const ZERO: Self;
+
+    /// The field that [`Self::add_to_sums`] updates.
+    const SUM: Wanted;
 
     /// An integer that sorts as the values do. The complement of the last key is the first.
     type Key: Copy + Ord + Not<Output = Self::Key>;
@@ -46,6 +49,7 @@ pub trait Value: Copy {
 macro_rules! integer_items {
     () => {
         const ZERO: Self = 0;
+        const SUM: Wanted = Wanted::SUM_OF_INTEGERS;
         type Key = Self;
         const LAST_KEY: Self = Self::MAX;
 
@@ -78,7 +82,7 @@ macro_rules! integer_items {
 
         #[inline(always)]
         fn rank_of_key(key: Self, format: Format) -> u64 {
-            format.rank(key as u64)
+            key as u64 ^ u64::from(format.is(Kind::Signed)) << (u64::BITS - 1)
         }
     };
 }
@@ -166,6 +170,7 @@ macro_rules! float_items {
 
 impl Value for f32 {
     float_items!(i32);
+    const SUM: Wanted = Wanted::SUM;
 
     #[inline(always)]
     fn decode<T: Copy + Into<u64>, const N: usize>(elements: [T; N], format: Format) -> [Self; N] {
@@ -174,7 +179,8 @@ impl Value for f32 {
             4 => from_fn(|i| f32::from_bits(leading(i))),
             2 if format.is(Kind::BrainFloat) => from_fn(|i| f32::from_bits(leading(i))),
             1 if format.is(Kind::E4M3) => from_fn(|i| widen_e4m3(leading(i))),
-            _ => from_fn(|i| widen_f16(leading(i))),
+            // The 8-bit float E5M2 is the upper half of an f16.
+            _ => from_fn(|i| f16_to_f32((leading(i) >> u16::BITS) as u16)),
         }
     }
 
@@ -222,6 +228,7 @@ fn plus_terms(sum: Compensated, terms: [f32; EXACT_TERMS]) -> Compensated {
 
 impl Value for f64 {
     float_items!(i64);
+    const SUM: Wanted = Wanted::SUM_OF_F64;
 
     #[inline(always)]
     fn decode<T: Copy + Into<u64>, const N: usize>(elements: [T; N], _: Format) -> [Self; N] {
@@ -247,31 +254,18 @@ impl Value for f64 {
     }
 }
 
-/// Widens a float with fewer bits of exponent than an f32, which is given in the leading bits of a word.
+/// Widens the 8-bit float E4M3, which is given in the leading bits of a word. It has a NaN but no infinity.
 ///
 /// A shift moves its exponent and fraction to where an f32 has them, and a multiplication makes up for the smaller
-/// bias. That is right for subnormal numbers too, but it makes infinities and NaN finite.
-#[inline(always)]
-fn widen_finite(leading: u32, exponent_bits: u32) -> f32 {
-    const SIGN: u32 = 1 << 31;
-    let (shift, bias) = (8 - exponent_bits, (1 << (exponent_bits - 1)) - 1);
-    let moved = (leading.cast_signed() >> shift).cast_unsigned() & (SIGN | !SIGN >> shift);
-    f32::from_bits(moved) * power_of_two(127 - bias) as f32
-}
-
-/// Widens an f16, or the 8-bit float E5M2, which is the upper half of an f16.
-#[inline(always)]
-fn widen_f16(leading: u32) -> f32 {
-    const LARGEST: f32 = 65504.0;
-    let value = widen_finite(leading, 5);
-    if value.abs() > LARGEST { f32::from_bits(value.to_bits() | f32::INFINITY.to_bits()) } else { value }
-}
-
-/// Widens the 8-bit float E4M3, which has a NaN but no infinity.
+/// bias. That is right for subnormal numbers too, but it makes the NaN finite.
 #[inline(always)]
 fn widen_e4m3(leading: u32) -> f32 {
+    const SIGN: u32 = 1 << 31;
+    const MORE_EXPONENT_BITS: u32 = 4;
+    const BIAS: i64 = 7;
     const LARGEST: f32 = 448.0;
-    let value = widen_finite(leading, 4);
+    let moved = (leading.cast_signed() >> MORE_EXPONENT_BITS).cast_unsigned() & (SIGN | !SIGN >> MORE_EXPONENT_BITS);
+    let value = f32::from_bits(moved) * power_of_two(127 - BIAS) as f32;
     if value.abs() > LARGEST { f32::NAN } else { value }
 }
 

@@ -14,7 +14,7 @@ mod ranges;
 mod reranking;
 mod rows;
 
-pub use centres::NearestCentre;
+pub use centres::{NearestCentre, PackedRows, Winners};
 pub use reranking::{Forest, Lists, PairList};
 pub use rows::{BASE_TILE, QUERY_TILE, Rows, absent, padded_cols, rows_of};
 
@@ -146,9 +146,9 @@ pub struct Comparison {
     filter: Filter,
     longest_range: usize,
     /// Only the Euclidean distance allows a centre, and bytes need none. Without a centre, this tile is empty.
-    centre: Tile<OnDevice>,
+    centre: Tile<Reachable>,
     /// This tile is empty for bytes, and under the cosine.
-    scale: Tile<OnDevice>,
+    scale: Tile<Reachable>,
     query_room: Rows,
     base_room: Rows,
     /// Room for a shuffled order of the base. A search for pairs and a contest need none.
@@ -202,8 +202,10 @@ impl Comparison {
             question,
             filter: filter.for_shape(method, block, query_room.packed.rows),
             longest_range,
-            centre: layout.tile(if has_frame && metric == Metric::L2 { (1, cols) } else { (0, 0) }, size_of::<f64>()),
-            scale: layout.tile((usize::from(has_frame && metric != Metric::Cosine), 1), size_of::<f64>()),
+            centre: layout
+                .tile(if has_frame && metric == Metric::L2 { (1, cols) } else { (0, 0) }, size_of::<f64>())
+                .into(),
+            scale: layout.tile((usize::from(has_frame && metric != Metric::Cosine), 1), size_of::<f64>()).into(),
             query_room,
             base_room: Rows::allocate(layout, (packed_panel, cols), packed_as, BASE_TILE, bound::TERMS_PER_ROW),
             shuffled: layout.tile((if k > 0 && method != Method::Contest { panel } else { 0 }, 1), size_of::<u32>()),

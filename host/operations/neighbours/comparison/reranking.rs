@@ -1,12 +1,11 @@
 //! What a comparison keeps of a block of queries and a panel of the base: the nearest k, the close pairs, or the groups
 //! that those pairs connect.
 
-use super::{BASE_TILE, Comparison, Filtered, Limit, Meeting, Method, Rows, ranges::Ranges, rows_of};
+use super::{BASE_TILE, Comparison, Filtered, Limit, Meeting, Method, Rows, Winners, ranges::Ranges, rows_of};
 use crate::operations::neighbours::pieces;
 use crate::plan::{OnDevice, Program, Reachable, Tile};
 use crate::{Result, matrix::Rect};
 use kernels::neighbours::checks::{CHECK_LIMITS, CheckLimitsArguments};
-use kernels::neighbours::rerank::best::RerankBestArguments;
 use kernels::neighbours::rerank::link::RerankLinkArguments;
 use kernels::neighbours::rerank::nearest::RerankNearestArguments;
 use kernels::neighbours::rerank::within::RerankWithinArguments;
@@ -95,11 +94,7 @@ impl Comparison {
         is_first: bool,
     ) -> Result<()> {
         match self.question.method {
-            Method::Contest => program.launch(self.question.rerank_best(), (queries.count(), 1), RerankBestArguments {
-                queries: queries.elements, query_norms: queries.norms,
-                base: base.elements, base_order: base.order, base_norms: base.norms, first_row: base.first,
-                contenders: mask, rows_per_word: self.filter.rows_per_word, is_first, distances, rows,
-            }),
+            Method::Contest => self.rerank_contenders(program, (queries, base), mask, Winners::exact(rows, distances), is_first),
             _ => program.launch(self.question.rerank_nearest(), (queries.count(), 1), RerankNearestArguments {
                 queries: queries.elements, query_norms: queries.norms, first_query: queries.first,
                 base: base.elements, base_order: base.order, base_norms: base.norms, first_row: base.first,

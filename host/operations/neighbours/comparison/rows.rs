@@ -21,8 +21,8 @@ pub struct Rows {
     pub elements: Tile<Reachable>,
     /// The row of each index. It is empty if the rows are visited as they lie.
     pub order: Tile<Reachable>,
-    pub norms: Tile<OnDevice>,
-    pub packed: Tile<OnDevice>,
+    pub norms: Tile<Reachable>,
+    pub packed: Tile<Reachable>,
     pub terms: Tile<OnDevice>,
     /// The flag that a row raises if it is not finite.
     pub non_finite: Tile<Reachable>,
@@ -46,8 +46,8 @@ impl Rows {
             first: 0,
             elements: absent(size_of::<f32>()),
             order: absent(size_of::<u32>()),
-            norms: layout.tile((padded, NORM_COLS), size_of::<f64>()),
-            packed: layout.tile(packed.shape(), size_of::<u64>()),
+            norms: layout.tile((padded, NORM_COLS), size_of::<f64>()).into(),
+            packed: layout.tile(packed.shape(), size_of::<u64>()).into(),
             terms: layout.tile((padded, terms), size_of::<f32>()),
             non_finite: absent(size_of::<u64>()),
             tile_rows,
@@ -85,15 +85,18 @@ impl Rows {
         if self.norms.rows == 0 {
             return part;
         }
-        let lines = Rect {
-            top: 0,
-            left: padded.start * LINE_ELEMENTS,
-            rows: self.packed.rows,
-            cols: padded.len() * LINE_ELEMENTS,
-        };
-        let ([norms, terms], packed) =
-            ([self.norms, self.terms].map(|tile| rows_of(tile, padded.clone())), self.packed.part(lines));
-        Self { norms, packed, terms, ..part }
+        let (norms, packed) = Self::packed_part(self.norms, self.packed, padded.clone());
+        Self { norms, packed, terms: rows_of(self.terms, padded), ..part }
+    }
+
+    /// The norms and the packed rows of some whole tiles.
+    pub(super) fn packed_part(
+        norms: Tile<Reachable>,
+        packed: Tile<Reachable>,
+        indices: Range<usize>,
+    ) -> (Tile<Reachable>, Tile<Reachable>) {
+        let (left, cols) = (indices.start * LINE_ELEMENTS, indices.len() * LINE_ELEMENTS);
+        (rows_of(norms, indices), packed.part(Rect { top: 0, left, rows: packed.rows, cols }))
     }
 }
 

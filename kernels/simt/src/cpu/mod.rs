@@ -184,3 +184,15 @@ pub(crate) fn dp4a(a: u32, b: u32, sum: u32) -> u32 {
         .map(|(a, b)| u32::from(a) * u32::from(b))
         .fold(sum, u32::wrapping_add)
 }
+
+/// Moving the bits of a finite f16 to their places in an f32 gives its value times 2^-112, because the biases of the two
+/// exponents differ by 112.
+#[inline(always)]
+pub(crate) fn f16_to_f32(bits: u16) -> f32 {
+    const INFINITY: u16 = 0x7c00;
+    let moved = u32::from(bits & 0x8000) << 16 | u32::from(bits & 0x7fff) << 13;
+    match bits & INFINITY {
+        INFINITY => f32::from_bits(moved | f32::INFINITY.to_bits()),
+        _ => f32::from_bits(moved) * (1u128 << 112) as f32,
+    }
+}

@@ -25,3 +25,11 @@ register_instructions! {
     round_f32(a) -> f32, reg32 = "cvt.rni.f32.f32 {}, {};";
     round_f64(a) -> f64, reg64 = "cvt.rni.f64.f64 {}, {};";
 }
+
+#[inline(always)]
+pub(crate) fn f16_to_f32(bits: u16) -> f32 {
+    let value: f32;
+    // SAFETY: touches only registers.
+    unsafe { asm!("cvt.f32.f16 {}, {};", out(reg32) value, in(reg16) bits, options(pure, nomem, nostack)) };
+    value
+}
