@@ -46,10 +46,10 @@ use tiled_runtime::{device, plan, run};
 pub use base::{Advice, Error, ErrorKind, Result, Setting};
 #[cfg(feature = "cli")]
 pub use cli::run_command;
-pub use device::{DeviceChoice, PinnedMatrix, ResidentMatrix};
+pub use device::{DeviceChoice, ResidentMatrix};
 pub use engine::{
     ArrayType, Builder, BusySeconds, Cache, Clustering, Convergence, DeviceBudget, DeviceInfo, DeviceReport, Engine,
-    Growing, LeastSquaresFit, Location, Operation, RawArray, Report, Request, Uncommitted, devices,
+    Growing, LeastSquaresFit, Location, Operation, PinnedMatrix, RawArray, Report, Request, Uncommitted, devices,
 };
 pub use files::{ChunkFilters, ChunkGrid, Chunks, MatrixFile, OutputFile};
 pub use input::{Function, Input, Selection, Slice};

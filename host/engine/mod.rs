@@ -29,12 +29,15 @@ pub use sequence::Sequence;
 pub use settings::{Builder, DeviceBudget, Overrides};
 pub(crate) use workspace::Workspace;
 
-use crate::device::{self, Device, DeviceInEngine, ForeignMemory, Opened};
+use crate::device::{self, Device, DeviceInEngine, Opened, RemoteDevice};
 use crate::run::StagingThreads;
-use crate::streams::Context;
-use crate::{Element, PinnedMatrix, Result};
+use crate::streams::{Buffer, Context, Mapped};
+use crate::{Element, Result};
 use kept::{Kept, KeptMemory};
 use std::sync::{Arc, Mutex, OnceLock};
+
+/// A matrix in pinned host memory, from [`Engine::pinned`]. The device reads and writes it directly, with no staging.
+pub type PinnedMatrix<T> = Buffer<T, Mapped>;
 
 /// A device or several, their budgets, and the threads and pinned memory that feed them.
 ///
@@ -45,7 +48,7 @@ pub struct Engine {
     settings: Builder,
     /// The first device, as [`streams`](crate::streams) takes it.
     context: Context,
-    /// At least one. A GPU may be there twice.
+    /// The engine's devices, of which there is at least one. A GPU may be in the list twice.
     members: Vec<Member>,
     fallback: Option<&'static str>,
     threads: StagingThreads,
@@ -56,8 +59,7 @@ pub struct Engine {
 
 /// One of an engine's devices.
 struct Member {
-    /// The device, as the holder of other libraries' arrays.
-    foreign: ForeignMemory,
+    device: RemoteDevice,
     memory: KeptMemory,
 }
 
@@ -65,11 +67,6 @@ impl Engine {
     /// The default settings, to change and [`open`](Builder::open).
     pub fn builder() -> Builder {
         Builder::default()
-    }
-
-    pub(crate) fn open(settings: Builder) -> Result<Self> {
-        let settings = Builder { device: settings.device.or_from_environment()?, ..settings };
-        Self::on(device::open(settings.device, settings.forced_ptx()?, settings.overrides.seed)?, settings)
     }
 
     /// Another engine on the same devices, whatever device `settings` names. It can use this engine's caches, and its pinned
@@ -81,7 +78,7 @@ impl Engine {
 
     pub(crate) fn on(Opened { devices, fallback }: Opened, settings: Builder) -> Result<Self> {
         let context = Context::on(&devices[0]);
-        let member = |device| Member { foreign: ForeignMemory(device), memory: KeptMemory::default() };
+        let member = |device| Member { device: RemoteDevice(device), memory: KeptMemory::default() };
         let members = devices.into_iter().map(member).collect();
         Ok(Self {
             settings,
@@ -106,7 +103,7 @@ impl Engine {
 
     /// A matrix of zeros in pinned memory. It is the caller's, and does not count towards the pinned budget.
     pub fn pinned<T: Element>(&self, rows: usize, cols: usize) -> Result<PinnedMatrix<T>> {
-        PinnedMatrix::zeros(self.device(), (rows, cols))
+        Buffer::mapped_in_huge_pages(self, rows, cols)
     }
 
     #[doc(hidden)]
@@ -116,16 +113,11 @@ impl Engine {
 
     #[doc(hidden)]
     pub fn devices(&self) -> impl ExactSizeIterator<Item = &Arc<dyn Device>> + Clone {
-        self.foreign_memory().map(|memory| &memory.0)
-    }
-
-    /// Each device, as the holder of other libraries' arrays.
-    pub(crate) fn foreign_memory(&self) -> impl ExactSizeIterator<Item = &ForeignMemory> + Clone {
-        self.members.iter().map(|member| &member.foreign)
+        self.members.iter().map(|member| &member.device.0)
     }
 
     fn device_at(&self, index: usize) -> &Arc<dyn Device> {
-        &self.members[index].foreign.0
+        &self.members[index].device.0
     }
 
     fn device_in_engine(&self, index: usize) -> DeviceInEngine {

@@ -134,9 +134,9 @@ impl RawArray {
     fn on_gpu<'a>(&self, engine: &'a Engine, stream: Option<usize>) -> Result<Storage<'a>> {
         let has_adjacent_elements = self.axes().iter().any(|axis| axis.stride == 1 && axis.length > 1);
         let is_vector = self.shape.iter().filter(|&&length| length > 1).count() < 2;
-        for memory in engine.foreign_memory() {
+        for holder in engine.members.iter().map(|member| &member.device) {
             // SAFETY: the callers of `input` and `view_mut` promise that the stream exists.
-            if !unsafe { memory.0.adopt(DeviceAddress(self.address), stream) }? {
+            if !unsafe { holder.0.adopt(DeviceAddress(self.address), stream) }? {
                 continue;
             }
             if self.span_in_bytes().is_none() || !(has_adjacent_elements || is_vector) {
@@ -144,7 +144,7 @@ impl RawArray {
                     "an array on a GPU must run forwards, with adjacent elements in each row or in each column";
                 return Err(Error::new(ErrorKind::Input, message).with_help("make it contiguous"));
             }
-            return Ok(Storage::Resident(memory, self.address));
+            return Ok(Storage::Resident(holder, self.address));
         }
         let message = format!("the array is on a GPU, and not on this call's device, {}", engine.device_name());
         Err(Error::new(ErrorKind::Input, message).with_help("give the array's own GPU as the device"))

@@ -1,6 +1,6 @@
 //! An engine's settings.
 
-use crate::{DeviceChoice, Engine, Lane, Precision, Result, Route};
+use crate::{DeviceChoice, Engine, Lane, Precision, Result, Route, device};
 use simt::launch::Arch;
 
 /// How much of a device's memory may be used. It parses from a [size](crate::parse_size), or from a share such as `50%`.
@@ -107,10 +107,11 @@ impl Builder {
 
     /// Finds the device, and starts the engine.
     pub fn open(self) -> Result<Engine> {
-        Engine::open(self)
+        let settings = Self { device: self.device.or_from_environment()?, ..self };
+        Engine::on(device::open(settings.device, settings.forced_ptx()?, settings.overrides.seed)?, settings)
     }
 
     pub(crate) fn forced_ptx(&self) -> Result<Option<Arch>> {
-        Ok(self.overrides.ptx.or(crate::device::ptx_from_environment()?))
+        Ok(self.overrides.ptx.or(device::ptx_from_environment()?))
     }
 }

@@ -1,12 +1,12 @@
 //! Owners of device memory and of pinned memory.
 
-use super::{Device, DeviceAddress, emulator::POISON};
+use super::{Device, DeviceAddress, RemoteDevice, emulator::POISON};
 use crate::base::{on_all_cores, size};
-use crate::matrix::{PinnedAddress, Storage, result_bytes};
-use crate::{Element, Error, ErrorKind, Result, View, ViewMut};
+use crate::matrix::{PinnedAddress, Storage};
+use crate::{Error, ErrorKind, Result};
 use memmap2::MmapMut;
 use rayon::prelude::*;
-use std::{fmt, marker::PhantomData, sync::Arc};
+use std::sync::Arc;
 
 const HUGE_PAGE: usize = 2 << 20;
 
@@ -38,7 +38,7 @@ impl DeviceInEngine {
 
 /// One allocation on the device.
 pub struct DeviceMemory {
-    pub(super) device: Arc<dyn Device>,
+    device: RemoteDevice,
     start: DeviceAddress,
     bytes: usize,
 }
@@ -46,12 +46,12 @@ pub struct DeviceMemory {
 impl DeviceMemory {
     /// Allocates memory whose contents are undefined.
     pub fn new(device: &Arc<dyn Device>, bytes: usize) -> Result<Self> {
-        Ok(Self { device: device.clone(), start: device.allocate(bytes)?, bytes })
+        Ok(Self { device: RemoteDevice(device.clone()), start: device.allocate(bytes)?, bytes })
     }
 
     /// On the emulator, fills the memory with NaN, so that no job can pass with what an earlier one left there.
     pub fn poison(&mut self) {
-        if self.device.properties().emulated {
+        if self.device.0.properties().emulated {
             // SAFETY: the emulator's device memory is host memory. Whoever submits a command keeps its memory borrowed.
             unsafe { (self.start.0 as *mut u8).write_bytes(POISON, self.bytes) };
         }
@@ -66,12 +66,17 @@ impl DeviceMemory {
     pub fn start(&self) -> DeviceAddress {
         self.start
     }
+
+    /// The first byte, as a view refers to it.
+    pub(crate) fn storage(&self) -> Storage<'_> {
+        Storage::Resident(&self.device, self.start.0)
+    }
 }
 
 impl Drop for DeviceMemory {
     fn drop(&mut self) {
         // SAFETY: this device allocated it, and whoever submits a command promises that its memory outlives it.
-        unsafe { self.device.free(self.start) }
+        unsafe { self.device.0.free(self.start) }
     }
 }
 
@@ -104,7 +109,6 @@ impl PinnedMemory {
             Error::new(ErrorKind::Io, format!("cannot get {} of host memory: {cause}", size(bytes)))
         })?;
         // Only a hint: where it is refused, small pages do the same more slowly.
-        #[cfg(target_os = "linux")]
         pages.advise(memmap2::Advice::HugePage).ok();
         let touch = |chunk: &mut [u8]| chunk.iter_mut().step_by(page).for_each(|byte| *byte = 0);
         on_all_cores(|| pages.par_chunks_mut(HUGE_PAGE).for_each(touch));
@@ -138,48 +142,5 @@ impl Drop for PinnedMemory {
             // SAFETY: this device pinned it, and whoever submits a command promises that its memory outlives it.
             unsafe { self.device.unpin(self.start.on_host()) }
         }
-    }
-}
-
-/// A matrix in pinned host memory, from `Engine::pinned`. The device reads and writes it
-/// directly, with no staging.
-pub struct PinnedMatrix<T> {
-    memory: PinnedMemory,
-    shape: (usize, usize),
-    element: PhantomData<T>,
-}
-
-impl<T: Element> PinnedMatrix<T> {
-    #[doc(hidden)]
-    pub fn zeros(device: &Arc<dyn Device>, shape: (usize, usize)) -> Result<Self> {
-        Ok(Self { memory: PinnedMemory::new(device, result_bytes(T::DTYPE, shape)?)?, shape, element: PhantomData })
-    }
-
-    /// The elements, row by row.
-    pub fn as_slice(&self) -> &[T] {
-        &bytemuck::cast_slice(&self.memory.pages)[..self.shape.0 * self.shape.1]
-    }
-
-    /// The elements, row by row.
-    pub fn as_mut_slice(&mut self) -> &mut [T] {
-        &mut bytemuck::cast_slice_mut(&mut self.memory.pages)[..self.shape.0 * self.shape.1]
-    }
-
-    /// The whole matrix, to read.
-    pub fn view(&self) -> View<'_> {
-        // SAFETY: the pages hold the matrix, and are borrowed with `self`.
-        unsafe { View::dense(Storage::Pinned(self.memory.start), T::DTYPE, self.shape) }
-    }
-
-    /// The whole matrix, to write.
-    pub fn view_mut(&mut self) -> ViewMut<'_> {
-        // SAFETY: `self` is borrowed exclusively for as long as the view lives.
-        unsafe { ViewMut::exclusive(self.view()) }
-    }
-}
-
-impl<T: Element> fmt::Debug for PinnedMatrix<T> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_tuple("PinnedMatrix").field(&self.view()).finish()
     }
 }

@@ -10,8 +10,8 @@ mod resident;
 pub use choice::{DeviceChoice, Opened, open, ptx_from_environment};
 pub use cuda::{built_in_ptx, count as gpu_count};
 pub use instruments::{Driver, Features, RawCopy, RawEvent, RawStream, Side};
-pub use memory::{DeviceInEngine, DeviceMemory, PinnedMatrix, PinnedMemory, identity};
-pub use resident::{ForeignMemory, ResidentMatrix};
+pub use memory::{DeviceInEngine, DeviceMemory, PinnedMemory, identity};
+pub use resident::{RemoteDevice, ResidentMatrix};
 
 use crate::base::{Advice, Setting};
 use crate::{Error, ErrorKind, Result, base::size, matrix::PinnedAddress};

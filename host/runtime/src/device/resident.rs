@@ -1,7 +1,7 @@
 //! A matrix that stays on the device between calls.
 
 use super::{Device, DeviceMemory, RawCopy, Side, identity};
-use crate::matrix::{Remote, Storage, result_bytes};
+use crate::matrix::{Remote, result_bytes};
 use crate::{DType, Result, View, ViewMut};
 use std::{fmt, sync::Arc};
 
@@ -23,7 +23,7 @@ impl ResidentMatrix {
     /// The whole matrix, to read.
     pub fn view(&self) -> View<'_> {
         // SAFETY: the allocation holds the matrix, and is borrowed with `self`.
-        unsafe { View::dense(Storage::Resident(&self.memory, self.memory.start().0), self.dtype, self.shape) }
+        unsafe { View::dense(self.memory.storage(), self.dtype, self.shape) }
     }
 
     /// The whole matrix, to write.
@@ -33,32 +33,14 @@ impl ResidentMatrix {
     }
 }
 
-// A panic cannot leave the allocation half changed, because its fields never change.
-impl std::panic::RefUnwindSafe for DeviceMemory {}
+/// A device as the holder of memory, which the host reaches through that device's driver. The memory may be tiled's own, or
+/// another library's.
+pub struct RemoteDevice(pub Arc<dyn Device>);
 
-impl Remote for DeviceMemory {
-    fn device(&self) -> usize {
-        identity(&self.device)
-    }
+// A panic cannot leave this value half changed, because it never changes.
+impl std::panic::RefUnwindSafe for RemoteDevice {}
 
-    unsafe fn copy_runs(
-        &self,
-        runs: &mut dyn Iterator<Item = (usize, *mut u8)>,
-        row_bytes: usize,
-        to_host: bool,
-    ) -> Result<()> {
-        // SAFETY: the caller's promise is the same.
-        unsafe { ForeignMemory(self.device.clone()).copy_runs(runs, row_bytes, to_host) }
-    }
-}
-
-/// The memory that other libraries have allocated on a device.
-pub struct ForeignMemory(pub Arc<dyn Device>);
-
-// As for `DeviceMemory`.
-impl std::panic::RefUnwindSafe for ForeignMemory {}
-
-impl Remote for ForeignMemory {
+impl Remote for RemoteDevice {
     fn device(&self) -> usize {
         identity(&self.0)
     }

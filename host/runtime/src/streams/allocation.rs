@@ -90,7 +90,7 @@ impl Allocation {
     pub fn storage(&self) -> Storage<'_> {
         let device = self.label.device.expect("an allocation belongs to a device");
         match &self.owner {
-            Owner::Device(memory) => Storage::Resident(memory, self.address),
+            Owner::Device(memory) => memory.storage(),
             // SAFETY: this device has pinned the memory, and has mapped it at that address.
             _ => Storage::Pinned(unsafe { PinnedAddress::new(self.address, Some(self.mapped), device) }),
         }

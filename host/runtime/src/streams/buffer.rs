@@ -1,4 +1,4 @@
-//! TypedTile matrices that own their memory.
+//! Typed matrices that own their memory.
 
 use super::allocation::{Allocation, Method};
 use super::{Context, Device, HostSpace, Mapped, Pinned, Region, Registered};

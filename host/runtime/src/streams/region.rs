@@ -1,4 +1,4 @@
-//! TypedTile 2D views, as copies and kernels are given them.
+//! Typed 2D views, as copies and kernels are given them.
 
 use super::raw_region::{Label, RawRegion};
 use super::{KernelSpace, Pageable};
