@@ -166,13 +166,9 @@ impl RawArray {
 impl<'a> Input<'a> {
     /// All of a [`Source`]. It fails if the source's shape has 2⁶² bytes or more.
     pub fn from_source(source: &'a dyn Source) -> Result<Self> {
-        let bytes =
-            source.shape().iter().try_fold(source.dtype().size(), |bytes, &length| bytes.checked_mul(length.max(1)));
-        if bytes.is_none_or(|bytes| bytes >= 1 << 62) {
-            return Err(Error::new(
-                ErrorKind::Shape,
-                format!("{:?} is not a shape of less than 2^62 bytes", source.shape()),
-            ));
+        if source.dtype().bytes_of(source.shape()).is_none() {
+            let message = format!("{:?} is not a shape of less than 2^62 bytes", source.shape());
+            return Err(Error::new(ErrorKind::Shape, message));
         }
         Ok(Self::of_array(Array::of_source(source)))
     }

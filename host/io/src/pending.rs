@@ -124,7 +124,6 @@ impl Drop for PendingFile {
 /// Writes the file to the disk. A process cannot end while it waits for the disk, so this waits for one piece at a time,
 /// which keeps Ctrl-C quick.
 fn sync(file: &File) -> io::Result<()> {
-    #[cfg(target_os = "linux")]
     for start in (0..file.metadata()?.len() as i64).step_by(SYNCED_AT_ONCE) {
         cancellation_point().map_err(io::Error::other)?;
         let flags = libc::SYNC_FILE_RANGE_WAIT_BEFORE | libc::SYNC_FILE_RANGE_WRITE | libc::SYNC_FILE_RANGE_WAIT_AFTER;
@@ -145,16 +144,10 @@ fn proc_path(file: &File) -> PathBuf {
 }
 
 /// Makes a file without a name, of which not even `kill -9` leaves anything. Not every file system can do so.
-#[cfg(target_os = "linux")]
 fn open_unnamed(folder: &Path) -> Option<File> {
     use rustix::fs::OFlags;
     let file = rustix::fs::open(folder, OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC, 0o666.into()).ok()?.into();
     proc_path(&file).exists().then_some(file)
-}
-
-#[cfg(not(target_os = "linux"))]
-fn open_unnamed(_: &Path) -> Option<File> {
-    None
 }
 
 fn open_named(folder: &Path) -> io::Result<(File, PathBuf)> {

@@ -39,18 +39,9 @@ pub fn cancellable<R: Send>(work: impl FnOnce() -> Result<R> + Send, poll: impl 
     let (sender, receiver) = mpsc::channel();
     let outcome = pool.in_place_scope(|scope| {
         scope.spawn(move |_| drop(sender.send(work())));
-        loop {
-            match receiver.recv_timeout(POLLING_INTERVAL) {
-                Err(mpsc::RecvTimeoutError::Timeout) => {}
-                ended => return ended.ok(),
-            }
-            if let Err(error) = poll() {
-                is_cancelled.store(true, Relaxed);
-                return Some(Err(error));
-            }
-        }
+        receive(&receiver, poll).inspect_err(|_| is_cancelled.store(true, Relaxed))
     });
-    outcome.expect("work that sends nothing has panicked, and the scope passes that on")
+    outcome?.expect("work that sends nothing has panicked, and the scope passes that on")
 }
 
 /// Runs `work` that has no cancellation points, such as a large decomposition, while the calling thread polls. If `poll`
@@ -62,13 +53,16 @@ pub fn abandonable<R: Send + 'static>(
     let (sender, receiver) = mpsc::channel();
     let thread = std::thread::Builder::new().spawn(move || drop(sender.send(work())));
     let thread = thread.map_err(|cause| Error::new(ErrorKind::Io, format!("cannot start a thread: {cause}")))?;
+    let pass_on_panic = || std::panic::resume_unwind(thread.join().expect_err("work that sends nothing has panicked"));
+    Ok(receive(&receiver, poll)?.unwrap_or_else(pass_on_panic))
+}
+
+/// Waits for another thread's result, unless `poll` fails first. The result is `None` if that thread has panicked.
+fn receive<R>(receiver: &mpsc::Receiver<R>, poll: impl Fn() -> Result<()>) -> Result<Option<R>> {
     loop {
         match receiver.recv_timeout(POLLING_INTERVAL) {
-            Ok(result) => return Ok(result),
             Err(mpsc::RecvTimeoutError::Timeout) => poll()?,
-            Err(mpsc::RecvTimeoutError::Disconnected) => {
-                std::panic::resume_unwind(thread.join().expect_err("work that sends nothing has panicked"))
-            }
+            ended => return Ok(ended.ok()),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Reads a stepped, reversed or narrow view of a file. A call to the system for each of its short runs would take hundreds
 //! of times as long as the whole file, so this reads long spans, gaps and all, and picks the elements from them.
 
-use super::{DType, OpenFile, Rect, Storage, View};
+use super::{Axis, DType, OpenFile, Rect, Storage, View};
 use crate::Result;
 
 /// Copying an unwanted gap of this size takes about as long as one more call, and the disk gives whole pages anyway.
@@ -12,13 +12,13 @@ const LONGEST_SPAN_BYTES: usize = 256 << 10;
 
 /// Evenly spaced items in a file.
 #[derive(Clone, Copy)]
-struct Axis {
+struct Spacing {
     count: usize,
     /// The distance from one item to the next, in bytes.
     step: isize,
 }
 
-impl Axis {
+impl Spacing {
     /// The number of bytes from the start of the lowest item to the end of the highest.
     fn span(self, item_bytes: usize) -> usize {
         (self.count - 1) * self.step.unsigned_abs() + item_bytes
@@ -29,7 +29,7 @@ impl Axis {
         if self.step < 0 { self.span(0) } else { 0 }
     }
 
-    /// The same axis, shortened to the items that one read should take.
+    /// The same spacing, shortened to the items that one read should take.
     fn in_one_span(self, item_bytes: usize) -> Self {
         let step = self.step.unsigned_abs().max(1);
         let is_near = step <= item_bytes + LONGEST_SKIPPED_BYTES;
@@ -40,8 +40,8 @@ impl Axis {
 
 /// A view seen as lines of runs. A run is a stretch of adjacent bytes.
 pub(super) struct Gather {
-    lines: Axis,
-    runs: Axis,
+    lines: Spacing,
+    runs: Spacing,
     run_bytes: usize,
     dtype: DType,
     /// How many lines one read takes, and how many runs of each line.
@@ -53,7 +53,7 @@ impl Gather {
     /// one.
     pub fn of(view: View) -> Option<Self> {
         let ((rows, cols), size) = (view.shape(), view.dtype().size());
-        let axis = |count, stride: isize| Axis { count, step: stride * size as isize };
+        let axis = |count, stride: isize| Spacing { count, step: stride * size as isize };
         let (down, across) = (axis(rows, view.strides.0), axis(cols, view.strides.1));
         let (lines, runs, run_bytes) = match view.strides {
             _ if rows * cols == 0 => return None,
@@ -77,7 +77,8 @@ impl Gather {
     pub fn read(&self, file: &OpenFile, start: usize, mut buffer: &mut [u8]) -> Result<()> {
         let spans = || {
             Rect::whole((self.lines.count, self.runs.count)).tiles(self.span_shape).map(|part| {
-                let (lines, runs) = (Axis { count: part.rows, ..self.lines }, Axis { count: part.cols, ..self.runs });
+                let (lines, runs) =
+                    (Spacing { count: part.rows, ..self.lines }, Spacing { count: part.cols, ..self.runs });
                 let first = start.wrapping_add_signed(part.top as isize * lines.step + part.left as isize * runs.step);
                 (first - lines.first() - runs.first(), lines.span(runs.span(self.run_bytes)), lines, runs)
             })
@@ -96,8 +97,7 @@ impl Gather {
             match self.run_bytes {
                 size if size == self.dtype.size() => {
                     let first = Storage::Pageable(span.as_ptr() as usize + lines.first() + runs.first());
-                    let in_elements =
-                        |axis: Axis| super::Axis { length: axis.count, stride: axis.step / size as isize };
+                    let in_elements = |axis: Spacing| Axis { length: axis.count, stride: axis.step / size as isize };
                     // SAFETY: the span reaches from the lowest of these elements to the end of the highest.
                     unsafe { View::strided(first, self.dtype, in_elements(lines), in_elements(runs)) }
                         .read_strided(picked)
@@ -114,7 +114,7 @@ impl Gather {
 }
 
 #[inline(always)]
-fn pick(span: &[u8], lines: Axis, runs: Axis, run_bytes: usize, picked: &mut [u8]) {
+fn pick(span: &[u8], lines: Spacing, runs: Spacing, run_bytes: usize, picked: &mut [u8]) {
     let (mut line_start, mut filled) = (lines.first() + runs.first(), 0);
     for _ in 0..lines.count {
         let mut from = line_start;

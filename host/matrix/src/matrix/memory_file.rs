@@ -42,7 +42,6 @@ impl MemoryFile {
     }
 }
 
-#[cfg(target_os = "linux")]
 fn write_mapped(file: &File, offset: usize, buffer: &[u8]) -> io::Result<()> {
     // SAFETY: the file has no name yet, so nobody shortens it, and no other thread writes these bytes.
     let mut pages = unsafe { memmap2::MmapOptions::new().offset(offset as u64).len(buffer.len()).map_mut(file) }?;
@@ -51,12 +50,7 @@ fn write_mapped(file: &File, offset: usize, buffer: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-#[cfg(not(target_os = "linux"))]
-fn write_mapped(_: &File, _: usize, _: &[u8]) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
-}
-
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
 mod tests {
     use super::*;
     use std::os::unix::fs::FileExt;

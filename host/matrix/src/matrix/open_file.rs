@@ -89,7 +89,6 @@ impl OpenFile {
         if self.checked_reader.as_ref().is_some_and(|reader| !reader.keeps_offsets()) {
             return;
         }
-        #[cfg(target_os = "linux")]
         rustix::fs::fadvise(&self.file, offset as u64, NonZero::new(bytes as u64), rustix::fs::Advice::WillNeed).ok();
     }
 

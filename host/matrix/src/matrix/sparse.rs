@@ -49,7 +49,7 @@ impl<'a> Sparse<'a> {
         if data.dtype().is_float() && data.dtype().size() < size_of::<f32>() {
             return refuse(format!("its values are {}, which no sparse matrix of SciPy's holds", data.dtype()));
         }
-        if cols > LONGEST_INDEXED_AXIS || data.dtype().bytes_of(&shape).is_none_or(|bytes| bytes >= 1 << 62) {
+        if cols > LONGEST_INDEXED_AXIS || data.dtype().bytes_of(&shape).is_none() {
             return refuse(format!(
                 "its indices may count to {LONGEST_INDEXED_AXIS}, and its dense form may take 2^62 bytes"
             ));
