@@ -4,10 +4,10 @@
 use super::chunk_filters::{ChunkDecoder, ChunkFilters};
 use super::decoded::{DecodedFile, LARGEST_BLOCK};
 use super::header::{Header, Refusal};
-use crate::matrix::{CheckedReader, DType, FileIdentity, FileStamp, Indices, OpenFile, Source};
+use crate::matrix::{CheckedReader, DType, FileStamp, Indices, OpenFile, Source, Storage};
 use crate::{Error, Result};
 use ndarray::{ArrayViewMutD, Dimension, Ix2, IxDyn, Slice};
-use std::{fs::File, os::fd::RawFd, path::Path, path::PathBuf, sync::Arc};
+use std::{fs::File, os::fd::RawFd, path::PathBuf, sync::Arc};
 
 /// Where an array's chunks are. Each chunk is whole and in C order, even at the array's edges.
 pub struct ChunkGrid {
@@ -165,20 +165,8 @@ impl Source for Chunks {
             && self.grid.shape.iter().zip(&self.grid.chunk_shape).skip(1).any(|(length, chunk)| chunk < length)
     }
 
-    fn may_run_requests(&self) -> bool {
-        false
-    }
-
-    fn name(&self) -> Option<&Path> {
-        Some(self.file.name())
-    }
-
-    fn files(&self) -> Vec<FileIdentity> {
-        self.file.files()
-    }
-
-    fn check_unchanged(&self) -> Result<()> {
-        self.file.check_unchanged()
+    fn underlying(&self) -> Option<Storage<'_>> {
+        Some(Storage::File(&self.file, 0))
     }
 }
 

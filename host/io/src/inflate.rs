@@ -29,14 +29,8 @@ pub struct Inflater {
     member: Deflated,
     /// The offset at which the member's elements end. A read that reaches it has the checksum verified.
     array_end: usize,
-    state: Mutex<State>,
-}
-
-#[derive(Debug)]
-enum State {
-    NotStarted,
-    Started(Box<Stream>),
-    Damaged,
+    /// The first read starts the stream.
+    stream: Mutex<Option<Stream>>,
 }
 
 #[derive(Debug)]
@@ -44,39 +38,33 @@ struct Stream {
     decoder: CrcReader<DeflateDecoder<Take<File>>>,
     temporary: Arc<File>,
     written_bytes: usize,
+    is_damaged: bool,
 }
 
 impl Inflater {
     pub fn new(member: Deflated, array_end: usize) -> Self {
-        Self { member, array_end, state: Mutex::new(State::NotStarted) }
+        Self { member, array_end, stream: Mutex::default() }
     }
 
     /// Returns the temporary file, once it has the member's bytes up to `end`.
     fn inflated_up_to(&self, archive: &File, end: usize) -> io::Result<Arc<File>> {
-        let mut state = locked(&self.state);
-        // A failure that is not damage, such as a full disk, leaves the state so that the next read starts afresh.
-        let mut stream = match std::mem::replace(&mut *state, State::NotStarted) {
-            State::NotStarted => self.start(archive)?,
-            State::Started(stream) => stream,
-            State::Damaged => {
-                *state = State::Damaged;
-                return Err(damaged());
-            }
-        };
-        if !self.advance(&mut stream, end)? {
-            *state = State::Damaged;
-            return Err(damaged());
+        let mut kept = locked(&self.stream);
+        // A failure that is not damage, such as a full disk, drops the stream. The next read then starts afresh.
+        let mut stream = kept.take().map_or_else(|| self.start(archive), Ok)?;
+        stream.is_damaged = stream.is_damaged || !self.advance(&mut stream, end)?;
+        let stream = kept.insert(stream);
+        if stream.is_damaged {
+            return Err(Refusal::damaged("the array does not inflate to its length and checksum").into());
         }
-        let temporary = stream.temporary.clone();
-        *state = State::Started(stream);
-        Ok(temporary)
+        Ok(stream.temporary.clone())
     }
 
-    fn start(&self, archive: &File) -> io::Result<Box<Stream>> {
+    fn start(&self, archive: &File) -> io::Result<Stream> {
         let mut archive = archive.try_clone()?;
         archive.seek(SeekFrom::Start(self.member.compressed.start as u64))?;
         let decoder = CrcReader::new(DeflateDecoder::new(archive.take(self.member.compressed.len() as u64)));
-        Ok(Box::new(Stream { decoder, temporary: tempfile::tempfile().map_err(no_room)?.into(), written_bytes: 0 }))
+        let temporary = tempfile::tempfile().map_err(no_room)?.into();
+        Ok(Stream { decoder, temporary, written_bytes: 0, is_damaged: false })
     }
 
     /// Inflates at least up to `end`. Returns whether the member is intact, as far as that can be known yet.
@@ -105,10 +93,6 @@ impl CheckedReader for Inflater {
     fn keeps_offsets(&self) -> bool {
         false
     }
-}
-
-fn damaged() -> io::Error {
-    Refusal::damaged("the array does not inflate to its length and checksum").into()
 }
 
 fn no_room(cause: io::Error) -> io::Error {

@@ -4,30 +4,31 @@ use super::container::{Container, Contents, Located};
 use super::header::Header;
 use super::name::{self, Named};
 use super::sparse_npz::{self, SparseArchive};
-use super::{Tensor, formats, packed_file::PackedFile, plink::Genotypes, shards::Shards};
+use super::{Tensor, formats, plink, plink::Genotypes, shards::Shards};
 use crate::Result;
-use crate::matrix::{Array, DType, FileIdentity, Folded, Indices, MissingValue, OpenFile, Source, View};
-use std::path::{Path, PathBuf};
+use crate::matrix::{Array, DType, FileIdentity, Folded, Indices, MissingValue, OpenFile, Source, Storage, View};
+use std::{fmt, path::Path, path::PathBuf};
 
 /// An array to read, in one file or in many. Opening it reads only headers.
 ///
 /// It stands for the files as they were when it was opened. Once a file has been rewritten, or its path names another
 /// file, or a folder has gained a shard, every job that uses the `MatrixFile` fails. Open it again to read the new contents.
-#[derive(Debug)]
-pub struct MatrixFile(Rows);
+pub struct MatrixFile {
+    matrix: Matrix,
+    numpy_shape: Vec<usize>,
+}
 
 /// The array, with its first axis as the rows and all others as the columns.
-#[derive(Debug)]
-struct Rows {
+struct Matrix {
     stored: Stored,
     shape: [usize; 2],
 }
 
-#[derive(Debug)]
 enum Stored {
     File(OpenFile, Header),
     Shards(Shards),
-    Packed(Box<PackedFile>),
+    Genotypes(Genotypes),
+    Sparse(Box<SparseArchive>),
 }
 
 impl MatrixFile {
@@ -66,12 +67,10 @@ impl MatrixFile {
 
     fn open_as(name: &Path, raw_is_bf16: bool) -> Result<Self> {
         let stored = match name::resolve(name)? {
-            (Named::File(path), None) if is_genotypes(path) => {
-                Stored::Packed(PackedFile::Genotypes(Genotypes::open(path)?).into())
-            }
+            (Named::File(path), None) if is_genotypes(path) => Stored::Genotypes(Genotypes::open(path)?),
             (Named::File(path), suffix) => match Container::open(path, suffix)? {
                 container if sparse_npz::is_recognised(&container.contents) => {
-                    Stored::Packed(PackedFile::Sparse(SparseArchive::open(path)?.into()).into())
+                    Stored::Sparse(SparseArchive::open(path)?.into())
                 }
                 container => {
                     let Located { file, header, .. } = container.locate(raw_is_bf16)?;
@@ -84,43 +83,40 @@ impl MatrixFile {
     }
 
     fn new(stored: Stored) -> Self {
-        Self(Rows { shape: as_matrix(&stored.array().shape()).into(), stored })
+        let numpy_shape = stored.array().shape();
+        Self { matrix: Matrix { stored, shape: as_matrix(&numpy_shape).into() }, numpy_shape }
     }
 
     /// The shape as NumPy has it.
     pub fn shape(&self) -> &[usize] {
-        match &self.0.stored {
-            Stored::File(_, header) => &header.shape,
-            Stored::Shards(shards) => shards.shape(),
-            Stored::Packed(_) => &self.0.shape,
-        }
+        &self.numpy_shape
     }
 
     /// The type of the elements.
     pub fn dtype(&self) -> DType {
-        self.0.dtype()
+        self.matrix.dtype()
     }
 
     /// The value that stands for the elements that the file itself marks as missing, if it has any. The nulls in plain
     /// Parquet columns are read as NaN, and the missing calls of a .bed file as -127. An `Input` that is made from the
     /// file has this value marked already.
     pub fn missing_value(&self) -> Option<MissingValue> {
-        if let Stored::Packed(packed) = &self.0.stored {
-            return packed.missing_value();
+        if let Stored::Genotypes(_) = self.matrix.stored {
+            return Some(plink::MISSING_CALL.into());
         }
         let has_nulls = |header: &&Header| header.parquet.as_ref().is_some_and(|columns| columns.has_nulls());
-        self.0.stored.headers().iter().any(has_nulls).then(|| f64::NAN.into())
+        self.matrix.stored.headers().iter().any(has_nulls).then(|| f64::NAN.into())
     }
 
     /// The whole matrix. A vector is one row. If there are more than two axes, the first axis counts the rows, and the
     /// other axes count the columns in C order.
     pub fn view(&self) -> View<'_> {
-        self.0.folded().plain_view().unwrap_or_else(|| View::of_source(&self.0))
+        self.matrix.folded().plain_view().unwrap_or_else(|| View::of_source(&self.matrix))
     }
 
     /// The files that the array is read from, including a checkpoint's index.
     pub fn identities(&self) -> Vec<FileIdentity> {
-        self.0.files()
+        self.matrix.files()
     }
 }
 
@@ -129,20 +125,20 @@ impl MatrixFile {
 impl MatrixFile {
     /// The array with all of its axes.
     pub fn array(&self) -> Array<'_> {
-        self.0.stored.array()
+        self.matrix.stored.array()
     }
 
     /// For each file of the input, whether it is in Fortran order and whether it is big-endian.
     pub fn orders(&self) -> (Vec<bool>, Vec<bool>) {
-        if let Stored::Packed(packed) = &self.0.stored {
-            return (vec![packed.view().as_stored().1], vec![false]);
+        if let Stored::Genotypes(_) | Stored::Sparse(_) = self.matrix.stored {
+            return (vec![self.array().into_matrix().as_stored().1], vec![false]);
         }
-        self.0.stored.headers().iter().map(|header| (header.fortran_order, header.big_endian)).unzip()
+        self.matrix.stored.headers().iter().map(|header| (header.fortran_order, header.big_endian)).unzip()
     }
 
     /// Whether the input was named as a folder or a pattern.
     pub fn is_sharded(&self) -> bool {
-        matches!(self.0.stored, Stored::Shards(_))
+        matches!(self.matrix.stored, Stored::Shards(_))
     }
 }
 
@@ -167,7 +163,7 @@ impl Stored {
         match self {
             Self::File(_, header) => vec![header],
             Self::Shards(shards) => shards.headers().collect(),
-            Self::Packed(_) => Vec::new(),
+            Self::Genotypes(_) | Self::Sparse(_) => Vec::new(),
         }
     }
 
@@ -175,12 +171,13 @@ impl Stored {
         match self {
             Self::File(file, header) => header.array(file),
             Self::Shards(shards) => Array::of_source(shards),
-            Self::Packed(packed) => Array::of_view(packed.view(), 2),
+            Self::Genotypes(genotypes) => Array::of_view(genotypes.view(), 2),
+            Self::Sparse(archive) => Array::of_view(archive.view(), 2),
         }
     }
 }
 
-impl Rows {
+impl Matrix {
     fn folded(&self) -> Folded<'_> {
         Folded::new(self.stored.array().padded(2), 1)
     }
@@ -188,7 +185,7 @@ impl Rows {
 
 /// A view borrows the source that gathers its elements. A [`Folded`] cannot be stored beside the file that it borrows, so
 /// this source makes a new `Folded` for each call.
-impl Source for Rows {
+impl Source for Matrix {
     fn shape(&self) -> &[usize] {
         &self.shape
     }
@@ -205,20 +202,14 @@ impl Source for Rows {
         self.folded().prefers_large_reads()
     }
 
-    fn may_run_requests(&self) -> bool {
-        false
+    fn underlying(&self) -> Option<Storage<'_>> {
+        Some(self.stored.array().storage())
     }
+}
 
-    fn name(&self) -> Option<&Path> {
-        self.stored.array().storage().name()
-    }
-
-    fn files(&self) -> Vec<FileIdentity> {
-        self.folded().files()
-    }
-
-    fn check_unchanged(&self) -> Result<()> {
-        self.folded().check_unchanged()
+impl fmt::Debug for MatrixFile {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("MatrixFile").field(&self.view()).finish()
     }
 }
 

@@ -26,7 +26,6 @@ mod name;
 mod npy;
 mod npz;
 mod output_file;
-mod packed_file;
 mod parquet;
 mod pending;
 mod plink;

@@ -19,7 +19,6 @@ pub enum Named<'a> {
 }
 
 /// A folder or a pattern, whose files can be listed again at any time.
-#[derive(Debug)]
 pub struct Listing {
     /// The folder from which relative paths start, even if the process moves to another folder.
     pub working_folder: PathBuf,
@@ -27,7 +26,6 @@ pub struct Listing {
 }
 
 /// The part of a pattern between two slashes.
-#[derive(Debug)]
 enum Component {
     Literal(OsString),
     Wildcard(Pattern),

@@ -26,7 +26,7 @@ const LARGEST_LIST_BYTES: u64 = 16 << 30;
 pub struct Genotypes {
     file: OpenFile,
     shape: [usize; 2],
-    pub has_a_row_per_variant: bool,
+    has_a_row_per_variant: bool,
 }
 
 impl Genotypes {
@@ -57,6 +57,11 @@ impl Genotypes {
             return Err(Refusal::new(cause, help).of_path(path));
         }
         Ok(Self { file: OpenFile::new(file, path.into(), vec![stamp, fam, bim]), shape, has_a_row_per_variant })
+    }
+
+    /// The matrix, with a row for each individual.
+    pub fn view(&self) -> View<'_> {
+        View::of_source(self).transposed_if(self.has_a_row_per_variant)
     }
 
     fn bytes(&self) -> View<'_> {

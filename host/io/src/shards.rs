@@ -20,7 +20,6 @@ const HEADERS_PER_THREAD: usize = 64;
 
 const MOST_HEADER_THREADS: usize = 16;
 
-#[derive(Debug)]
 pub struct Shards {
     name: PathBuf,
     /// Where the shards were found, unless they were given as a list.
@@ -33,7 +32,6 @@ pub struct Shards {
 }
 
 /// A folder or a pattern, as it was when its shards were opened.
-#[derive(Debug)]
 struct Origin {
     listing: Listing,
     /// The text after the colon in the name, which applies to each file.
@@ -42,7 +40,6 @@ struct Origin {
     listed: HashSet<PathBuf>,
 }
 
-#[derive(Debug)]
 struct Shard {
     path: PathBuf,
     header: Header,
