@@ -49,7 +49,7 @@ pub use cli::run_command;
 pub use device::{DeviceChoice, ResidentMatrix};
 pub use engine::{
     ArrayType, Builder, BusySeconds, Cache, Clustering, Convergence, DeviceBudget, DeviceInfo, DeviceReport, Engine,
-    Growing, LeastSquaresFit, Location, Operation, PinnedMatrix, RawArray, Report, Request, Uncommitted, devices,
+    LeastSquaresFit, Location, Operation, OwnedResult, PinnedMatrix, RawArray, Report, Request, Uncommitted, devices,
 };
 pub use files::{ChunkFilters, ChunkGrid, Chunks, MatrixFile, OutputFile};
 pub use input::{Function, Input, Selection, Slice};

@@ -1,8 +1,7 @@
 //! The options that several commands share.
 
 use super::trace::TraceFile;
-use crate::engine::DeviceBudget;
-use crate::{Builder, DType, DeviceChoice, Operation, Precision, Request, Route};
+use crate::{Builder, DType, DeviceBudget, DeviceChoice, Precision, Route};
 use clap::Args;
 use clap::builder::{PathBufValueParser, PossibleValuesParser, TypedValueParser};
 use std::path::PathBuf;
@@ -48,12 +47,6 @@ pub struct Run {
     /// Write the timeline of every step: .json opens in Perfetto, .svg is a picture
     #[arg(long, value_name = "FILE", value_parser = PathBufValueParser::new().try_map(TraceFile::named))]
     pub trace: Option<TraceFile>,
-}
-
-impl Run {
-    pub fn typed<'a, O: Operation + 'static>(&self, request: Request<'a, O>) -> Request<'a, O> {
-        self.dtype.into_iter().fold(request, Request::dtype)
-    }
 }
 
 #[derive(Args)]

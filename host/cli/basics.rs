@@ -3,16 +3,10 @@
 use super::arguments::{Options, Output, Rounding, one_of};
 use super::commands::{Command, Failure, Outcome};
 use super::inputs::{Source, StepsOfB};
-use super::{job, sizes};
-use crate::{Input, Operation, Operator, Request};
+use super::sizes;
+use crate::{Input, Operator, Request};
 use clap::{ArgAction, Args};
 use std::path::PathBuf;
-
-impl Output {
-    pub fn write(&self, request: Request<impl Operation + 'static>, options: &Options) -> Outcome {
-        Ok(job::write(request.boxed(), std::slice::from_ref(&self.path), &self.run, options)?)
-    }
-}
 
 /// Write the transpose of A
 #[derive(Args)]

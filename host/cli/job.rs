@@ -1,23 +1,48 @@
 //! Runs a request, with its progress bar and its trace. The request's files take their names last of all.
 
-use super::arguments::{Options, Run};
-use super::{print, signals};
-use crate::engine::Uncommitted;
-use crate::files::PendingFile;
-use crate::{Engine, Request, Result};
+use super::arguments::{Options, Output, Run};
+use super::{commands::Outcome, print, signals};
+use crate::{Engine, Operation, Request, Result, Uncommitted};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// A request that has run, and whose files have not yet taken their names.
-pub struct Done {
-    outputs: Uncommitted,
-    trace_file: Option<PendingFile>,
+/// The path for each of a request's results. A result without a path goes into memory.
+pub type Paths<'a> = [Option<&'a PathBuf>];
+
+impl Output {
+    /// Runs a request that has one result, and prints its report.
+    pub fn write(&self, request: Request<impl Operation + 'static>, options: &Options) -> Outcome {
+        write(request, &[Some(&self.path)], &self.run, options)
+    }
+
+    /// The output's path, and the path of a second result that is computed only if it has one.
+    pub fn paths<'a>(&'a self, second: &'a Option<PathBuf>) -> Vec<Option<&'a PathBuf>> {
+        [&self.path].into_iter().chain(second).map(Some).collect()
+    }
 }
 
-/// Runs the request, prints its notices, and writes its trace if the user has asked for one.
-pub fn run(mut request: Request, run: &Run, options: &Options) -> Result<Done> {
+/// Runs a request, and prints its report.
+pub fn write(request: Request<impl Operation + 'static>, paths: &Paths, run: &Run, options: &Options) -> Outcome {
+    write_and_show(request.boxed(), paths, run, options, |done| print::report(done, paths, options))
+}
+
+/// Runs a request, prints its notices, and writes its trace if the user has asked for one.
+///
+/// `show` prints the outcome before the files take their names. Printing can fail too, and a command that fails must leave
+/// the old files standing.
+pub fn write_and_show(
+    request: Request,
+    paths: &Paths,
+    run: &Run,
+    options: &Options,
+    show: impl FnOnce(&mut Uncommitted) -> Result<()>,
+) -> Outcome {
+    let mut request = run.dtype.into_iter().fold(request, Request::dtype);
+    for path in paths {
+        request = if let Some(path) = path { request.output_file(path) } else { request.output_owned() };
+    }
     let trace = run.trace.as_ref().filter(|_| !run.dry_run);
     // A request that can have no results is refused before the device is opened.
     request.results()?;
@@ -40,13 +65,8 @@ pub fn run(mut request: Request, run: &Run, options: &Options) -> Result<Done> {
     done.report.shape = done.results[0].shape().into();
     done.report.notices.iter().for_each(|text| print::notice("note", text));
     trace.zip(trace_file.as_ref()).map_or(Ok(()), |(trace, file)| trace.write(&done.report, file))?;
-    Ok(Done { outputs: done, trace_file })
-}
-
-/// Runs a request that has a path for each result, and prints its report.
-pub fn write(request: Request, paths: &[PathBuf], run: &Run, options: &Options) -> Result<()> {
-    let done = self::run(paths.iter().fold(run.typed(request), Request::output_file), run, options)?;
-    done.commit_after(|done| print::report(&done.report, &done.results, paths, options))
+    show(&mut done)?;
+    Ok(signals::finish_with(|| done.commit_with(trace_file).map(drop))?)
 }
 
 /// Opens the engine. Starting the driver takes a few tenths of a second, so the outputs reserve their disk space meanwhile.
@@ -60,13 +80,4 @@ fn open_engine(request: &Request, run: &Run, options: &Options) -> Result<Engine
         is_open.store(true, Relaxed);
         engine
     })
-}
-
-impl Done {
-    /// Calls `print`, and then gives the files their names. Printing can fail too, and a command that fails must leave the
-    /// old files standing.
-    pub fn commit_after(mut self, print: impl FnOnce(&mut Uncommitted) -> Result<()>) -> Result<()> {
-        print(&mut self.outputs)?;
-        signals::finish_with(|| self.outputs.commit_with(self.trace_file).map(drop))
-    }
 }

@@ -3,9 +3,8 @@
 use super::arguments::{Options, Run, one_of};
 use super::commands::{Command, Outcome};
 use super::inputs::Source;
-use super::{job, print};
-use crate::operations::kmeans::zeros;
-use crate::{Clustering, KMeans, KMeansInit, MatrixFile, Metric, Request, Result};
+use super::job;
+use crate::{KMeans, KMeansInit, MatrixFile, Metric, Request};
 use clap::Args;
 use std::path::PathBuf;
 
@@ -44,41 +43,14 @@ pub struct Arguments {
 
 impl Command for Arguments {
     fn run(&self, options: &Options) -> Outcome {
-        Ok(run(self, options)?)
+        let a = self.source.open()?;
+        let init: Option<KMeansInit> = self.init.to_str().and_then(|name| name.parse().ok());
+        let given = init.is_none().then(|| MatrixFile::open(&self.init)).transpose();
+        let help = "--init takes k-means++, random, or a file with the first centres";
+        let given = given.map_err(|error| error.with_help(help))?;
+        let kmeans = KMeans::new(self.k).init(init.unwrap_or_default()).seed(self.seed).metric(self.metric);
+        let kmeans = kmeans.max_iterations(self.max_iterations).tolerance(self.tolerance);
+        let request = given.iter().fold(Request::kmeans(a.input()?, kmeans), Request::starting_from);
+        job::write(request, &[self.centers.as_ref(), self.labels.as_ref()], &self.run, options)
     }
-}
-
-fn run(command: &Arguments, options: &Options) -> Result<()> {
-    let a = command.source.open()?;
-    let init: Option<KMeansInit> = command.init.to_str().and_then(|name| name.parse().ok());
-    let given = init.is_none().then(|| MatrixFile::open(&command.init)).transpose();
-    let given =
-        given.map_err(|error| error.with_help("--init takes k-means++, random, or a file with the first centres"))?;
-    let kmeans = KMeans::new(command.k).init(init.unwrap_or_default()).seed(command.seed).metric(command.metric);
-    let kmeans = kmeans.max_iterations(command.max_iterations).tolerance(command.tolerance);
-    let request = command.run.typed(given.iter().fold(Request::kmeans(a.input()?, kmeans), Request::starting_from));
-
-    // Every result needs an output, so a result that goes to no file goes to memory that is then dropped.
-    let (results, mut centers, mut labels) = (request.results()?, None, None);
-    let request = match &command.centers {
-        Some(path) => request.output_file(path),
-        None => request.output(centers.insert(zeros::<f64>(results[0].matrix_shape())?).view_mut()),
-    };
-    let request = match &command.labels {
-        Some(path) => request.output_file(path),
-        None => request.output(labels.insert(zeros::<i64>(results[1].matrix_shape())?).view_mut()),
-    };
-    let written = results.into_iter().zip([&command.centers, &command.labels]);
-    let (results, paths): (Vec<_>, Vec<_>) = written.filter_map(|(result, path)| Some((result, path.clone()?))).unzip();
-
-    job::run(request.boxed(), &command.run, options)?.commit_after(|done| {
-        print::report(&done.report, &results, &paths, options)?;
-        let prints_text = !options.json && !options.quiet && !command.run.dry_run;
-        done.report.clustering.filter(|_| prints_text).map_or(Ok(()), |found| print::out(&describe_fit(found)))
-    })
-}
-
-fn describe_fit(Clustering { inertia, iterations, converged, .. }: Clustering) -> String {
-    let outcome = if converged { "converged" } else { "not yet converged" };
-    format!("  fit      inertia {inertia:.6e}, {outcome}; iterations: {iterations}")
 }

@@ -92,8 +92,7 @@ impl Command for DuplicatesArguments {
     fn run(&self, options: &Options) -> Outcome {
         let (a, labels) = (self.a.open()?, self.by.as_ref().map(MatrixFile::open).transpose()?);
         let duplicates = Duplicates::within(self.within).metric(self.metric);
-        let request = Request::duplicates(a.input()?, labels.as_ref().map(Input::from), duplicates).boxed();
-        Ok(job::write(request, std::slice::from_ref(&self.output.path), &self.output.run, options)?)
+        self.output.write(Request::duplicates(a.input()?, labels.as_ref().map(Input::from), duplicates), options)
     }
 }
 
@@ -105,8 +104,7 @@ impl Files {
     ) -> Outcome {
         let base = self.base.open()?;
         let queries = self.queries.as_ref().map(|path| self.base.open_queries(path)).transpose()?;
-        let paths: Vec<PathBuf> = [&self.output.path].into_iter().chain(&self.distances).cloned().collect();
         let queries = queries.as_ref().map(|queries| queries.input()).transpose()?;
-        Ok(job::write(request(base.input()?, queries), &paths, &self.output.run, options)?)
+        job::write(request(base.input()?, queries), &self.output.paths(&self.distances), &self.output.run, options)
     }
 }

@@ -1,12 +1,13 @@
 //! Everything that the command prints.
 
-use super::arguments::Options;
-use crate::base::Setting;
-use crate::{ArrayType, DType, DeviceReport, Engine, Error, Report, Result, base::size};
+use super::{arguments::Options, job::Paths};
+use crate::base::{Setting, size};
+use crate::{ArrayType, Clustering, Convergence, DType, DeviceReport, Engine, Error, LeastSquaresFit};
+use crate::{Report, Result, Uncommitted};
 use indicatif::{ProgressFinish, ProgressStyle};
 use serde_json::json;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// Writes lines to standard output. A reader that has left, as `head` does, is no error.
 pub fn out(text: &str) -> Result<()> {
@@ -23,12 +24,12 @@ pub fn notice(label: &str, text: &str) {
     writeln!(io::stderr(), "{label}: {}", plain(text)).ok();
 }
 
-/// Control characters, and those that reorder the text around them.
+/// Whether this is a control character, or a character that reorders the text around it.
 pub fn steers_terminal(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Names and headers come from users, and must not steer the terminal.
+/// Escapes the characters that could steer the terminal. Names and headers come from users, and may have such characters.
 pub fn plain(text: &str) -> String {
     text.chars().map(|c| if steers_terminal(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }
@@ -68,7 +69,7 @@ pub fn fallback_notice(engine: &Engine) {
     }
 }
 
-/// It draws itself only on a terminal, and clears itself when it is dropped.
+/// A progress bar that draws itself only on a terminal, and clears itself when it is dropped.
 pub struct ProgressBar(indicatif::ProgressBar);
 
 impl ProgressBar {
@@ -85,7 +86,7 @@ impl ProgressBar {
     }
 }
 
-/// "a.npy: 1797 x 64, f64, 898.5 KiB"
+/// Describes an array in one line, such as "a.npy: 1797 x 64, f64, 898.5 KiB".
 pub fn headline(path: &Path, shape: &[usize], dtype: DType) -> String {
     let bytes = size(shape.iter().product::<usize>() * dtype.size());
     format!("{}: {}, {dtype}, {bytes}", plain(&path.to_string_lossy()), shape_in_words(shape))
@@ -99,8 +100,8 @@ pub fn shape_in_words(shape: &[usize]) -> String {
     }
 }
 
-/// There is a path for each result, or for none.
-pub fn report(report: &Report, results: &[ArrayType], paths: &[PathBuf], options: &Options) -> Result<()> {
+/// Prints the report, after a line for each result that has a path. If `paths` is empty, every result gets a line.
+pub fn report(Uncommitted { report, results, .. }: &Uncommitted, paths: &Paths, options: &Options) -> Result<()> {
     if options.json {
         return out(&json!(report).to_string());
     } else if options.quiet && !report.dry_run {
@@ -108,10 +109,11 @@ pub fn report(report: &Report, results: &[ArrayType], paths: &[PathBuf], options
     }
     let outcome = if report.dry_run { " (dry run: not written)" } else { "" };
     let line = |(number, result): (usize, &ArrayType)| {
-        let path = paths.get(number).map_or("result".as_ref(), PathBuf::as_path);
-        format!("{}{outcome}\n", headline(path, result.shape(), result.dtype()))
+        let path = paths.get(number).map_or(Some(Path::new("result")), |path| path.map(AsRef::as_ref))?;
+        Some(format!("{}{outcome}\n", headline(path, result.shape(), result.dtype())))
     };
-    out(&format!("{}{}{}", results.iter().enumerate().map(line).collect::<String>(), devices(report), details(report)))
+    let results: String = results.iter().enumerate().filter_map(line).collect();
+    out(&format!("{results}{}{}", devices(report), details(report)))
 }
 
 /// A line for each device that took part.
@@ -187,5 +189,34 @@ pub fn details(report: &Report) -> String {
             check.entries, check.largest_error
         ),
     }));
+    if !report.dry_run {
+        lines.extend(report.residual.map(|residual| format!("  residual {residual:.1e} of the norm of B")));
+        lines.extend(report.convergence.as_ref().map(fit_of_components));
+        lines.extend(report.clustering.map(fit_of_clusters));
+        lines.extend(report.least_squares.as_ref().map(fit_of_least_squares));
+    }
     lines.join("\n")
+}
+
+fn fit_of_components(found @ Convergence { residual, passes, variances, .. }: &Convergence) -> String {
+    let explained = percent_of_total(found, variances.iter().sum());
+    format!("  fit      {explained:.1}% of the variance, to a residual of {residual:.1e}; passes: {passes}")
+}
+
+pub fn percent_of_total(found: &Convergence, variance: f64) -> f64 {
+    if variance > 0.0 { 100.0 * variance / found.total_variance } else { 0.0 }
+}
+
+fn fit_of_clusters(Clustering { inertia, iterations, converged, .. }: Clustering) -> String {
+    let outcome = if converged { "converged" } else { "not yet converged" };
+    format!("  fit      inertia {inertia:.6e}, {outcome}; iterations: {iterations}")
+}
+
+fn fit_of_least_squares(LeastSquaresFit { passes, rank, residual_norms }: &LeastSquaresFit) -> String {
+    /// `--json` has all of the norms.
+    const MOST_NORMS: usize = 6;
+    let norms: String = residual_norms.iter().take(MOST_NORMS).map(|norm| format!(" {norm:.4e}")).collect();
+    let more = if residual_norms.len() > MOST_NORMS { " ..." } else { "" };
+    let rank = rank.map_or(String::new(), |rank| format!("; rank: {rank}"));
+    format!("  fit      residual norms:{norms}{more}{rank}; passes: {passes}")
 }

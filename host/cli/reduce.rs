@@ -4,17 +4,15 @@ use super::arguments::{Options, Run, one_of};
 use super::commands::{Command, Failure, Outcome};
 use super::inputs::Source;
 use super::{job, print};
-use crate::matrix::Storage;
 use crate::pass::{integers, values};
-use crate::{
-    ArrayType, DType, Error, ErrorKind, MatrixFile, Report, Request, Result, Statistic, View, ViewMut, base::size,
-};
+use crate::{DType, Error, ErrorKind, MatrixFile, OutputFile, OwnedResult, Report, Request, Result, Statistic};
+use crate::{Uncommitted, View};
 use clap::{ArgAction, Args};
 use serde_json::{Map, Value, json};
 use std::path::PathBuf;
 
-/// The most that is kept in memory to be printed.
-const MOST_PRINTED_CELLS: usize = 1 << 20;
+/// The most numbers of one result that are printed.
+const MOST_PRINTED_NUMBERS: usize = 1 << 20;
 
 /// Print or write statistics of A, of its columns or of its rows
 #[derive(Args)]
@@ -54,58 +52,53 @@ impl Command for Reduce {
         }
         let a = self.source.open()?;
         let along_axes = |input| {
-            self.axis
-                .iter()
-                .cloned()
-                .fold(Request::reduce(input, self.statistics.clone()), |request, axes| request.axes(axes))
+            let request = Request::reduce(input, self.statistics.clone());
+            self.axis.iter().fold(request, |request, axes| request.axes(axes.clone()))
         };
         along_axes(a.bare()).results().map_err(Failure::Usage)?;
         let labels = self.by.as_ref().map(MatrixFile::open).transpose()?;
-        let request = labels.iter().fold(along_axes(a.input_with_missing_values()?), Request::by);
-        Ok(run(self, self.run.typed(request.ddof(self.ddof)), options)?)
+        let request = labels.iter().fold(along_axes(a.input_with_missing_values()?), Request::by).ddof(self.ddof);
+
+        let shape = request.results()?[0].shape().to_vec();
+        let count: usize = shape.iter().product();
+        if self.outputs.is_empty() && !self.run.dry_run && count > MOST_PRINTED_NUMBERS {
+            let error = Error::new(ErrorKind::Input, format!("a result of {count} numbers is too large to print"));
+            return Err(error.with_help("name a file for it with -o").into());
+        }
+        let paths: Vec<_> = (0..self.statistics.len()).map(|number| self.outputs.get(number)).collect();
+        let show = |done: &mut Uncommitted| self.show(done, shape.is_empty(), options);
+        job::write_and_show(request.keepdims(self.keepdims).boxed(), &paths, &self.run, options, show)
     }
 }
 
-fn run(command: &Reduce, request: Request<crate::operations::Reduce>, options: &Options) -> Result<()> {
-    let is_one_number = request.results()?[0].shape().is_empty();
-    let request = request.keepdims(command.keepdims);
-    let results = request.results()?;
-
-    let to_print = results.iter().filter(|_| command.outputs.is_empty() && !command.run.dry_run);
-    let mut printed: Vec<Printed> = to_print.map(Printed::new).collect::<Result<_>>()?;
-    let request = printed.iter_mut().map(Printed::view_mut).fold(request, Request::output);
-    let request = command.outputs.iter().fold(request, Request::output_file);
-
-    job::run(request.boxed(), &command.run, options)?.commit_after(|done| {
-        // One number is shown even if it goes to a file.
-        let files = done
-            .files
-            .iter_mut()
-            .filter(|_| is_one_number && (options.json || !options.quiet))
-            .map(|file| file.view_mut());
+impl Reduce {
+    /// Prints the results that have no files. A result that `is_one_number` is shown even if it goes to a file.
+    fn show(&self, done: &mut Uncommitted, is_one_number: bool, options: &Options) -> Result<()> {
+        let shows_files = is_one_number && (options.json || !options.quiet);
+        let files = done.files.iter_mut().filter(|_| shows_files).map(OutputFile::view_mut);
+        let results = done.owned.iter_mut().map(OwnedResult::view_mut).chain(files);
         let mut shown = Map::new();
-        for (statistic, result) in command.statistics.iter().zip(printed.iter_mut().map(Printed::view_mut).chain(files))
-        {
-            let mut cells = numbers(result.view())?;
-            if command.by.is_some() && results[0].shape().len() > 1 {
+        for (statistic, result) in self.statistics.iter().zip(results) {
+            let mut list = numbers(result.view())?;
+            if self.by.is_some() && done.results[0].shape().len() > 1 {
                 let (_, cols) = result.view().shape();
-                cells = cells.chunks(cols.max(1)).map(Value::from).collect();
+                list = list.chunks(cols.max(1)).map(Value::from).collect();
             }
-            shown.insert(statistic.name().into(), if is_one_number { cells.swap_remove(0) } else { cells.into() });
+            shown.insert(statistic.name().into(), if is_one_number { list.swap_remove(0) } else { list.into() });
         }
         if options.json {
             return print::out(&as_json(&done.report, shown, is_one_number).to_string());
         }
-        if !command.outputs.is_empty() || command.run.dry_run {
-            print::report(&done.report, &results, &command.outputs, options)?;
+        if !self.outputs.is_empty() || self.run.dry_run {
+            print::report(done, &self.outputs.iter().map(Some).collect::<Vec<_>>(), options)?;
         }
         shown.iter().try_for_each(|(name, value)| {
-            let label = if command.statistics.len() > 1 { format!("{name} ") } else { String::new() };
+            let label = if self.statistics.len() > 1 { format!("{name} ") } else { String::new() };
             // Results by group are a list of rows, and each row gets a line.
             let rows = value.to_string().replace("],[", &format!("\n{label}"));
             print::out(&format!("{label}{}", rows.replace(['"', '[', ']'], "").replace(',', " ")))
         })
-    })
+    }
 }
 
 fn as_json(report: &Report, shown: Map<String, Value>, is_one_number: bool) -> Value {
@@ -119,33 +112,12 @@ fn as_json(report: &Report, shown: Map<String, Value>, is_one_number: bool) -> V
     object
 }
 
-/// A result in memory.
-struct Printed<'a>(&'a ArrayType, Vec<u8>);
-
-impl<'a> Printed<'a> {
-    fn new(result: &'a ArrayType) -> Result<Self> {
-        let cells: usize = result.shape().iter().product();
-        let bytes = cells * result.dtype().size();
-        if cells > MOST_PRINTED_CELLS {
-            let message = format!("a result of {} is too large to print", size(bytes));
-            return Err(Error::new(ErrorKind::Input, message).with_help("name a file for it with -o"));
-        }
-        Ok(Self(result, vec![0; bytes]))
-    }
-
-    fn view_mut(&mut self) -> ViewMut<'_> {
-        let storage = Storage::Pageable(self.1.as_mut_ptr() as usize);
-        // SAFETY: the bytes are as many as the result takes, and are borrowed exclusively.
-        unsafe { ViewMut::exclusive(View::dense(storage, self.0.dtype(), self.0.matrix_shape())) }
-    }
-}
-
-/// Integers stay exact. JSON has no numbers for what is not finite, so those are "nan", "inf" and "-inf".
+/// The elements as JSON values, in which integers stay exact. JSON has only finite numbers, so the others become "nan", "inf" and "-inf".
 fn numbers(view: View) -> Result<Vec<Value>> {
     let float = |value: f64| if value.is_finite() { value.into() } else { value.to_string().to_lowercase().into() };
     Ok(match view.dtype() {
         dtype if dtype.is_float() => values(view)?.into_iter().map(float).collect(),
-        DType::Bool => integers(view)?.into_iter().map(|cell| json!(cell != 0)).collect(),
-        _ => integers(view)?.into_iter().map(|cell| json!(cell)).collect(),
+        DType::Bool => integers(view)?.into_iter().map(|integer| json!(integer != 0)).collect(),
+        _ => integers(view)?.into_iter().map(|integer| json!(integer)).collect(),
     })
 }

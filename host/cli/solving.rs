@@ -3,8 +3,8 @@
 use super::arguments::{Options, Output, Rounding};
 use super::commands::{Command, Outcome};
 use super::inputs::{Source, StepsOfB};
-use super::{job, print};
-use crate::{LeastSquaresFit, Request};
+use super::job;
+use crate::Request;
 use clap::{ArgAction, Args};
 use std::path::PathBuf;
 
@@ -47,13 +47,8 @@ pub struct Solve {
 impl Command for Solve {
     fn run(&self, options: &Options) -> Outcome {
         let (a, b) = (self.source.open()?, self.source.open_b(&self.b, &self.steps_of_b)?);
-        let Output { path, run } = &self.output;
-        let request = Request::solve(a.input()?, b.input()?).shift(self.shift).precision(self.rounding.precision);
-        Ok(job::run(run.typed(request).output_file(path).boxed(), run, options)?.commit_after(|done| {
-            print::report(&done.report, &done.results, std::slice::from_ref(path), options)?;
-            let residual = done.report.residual.filter(|_| !options.json && !options.quiet);
-            residual.map_or(Ok(()), |residual| print::out(&format!("  residual {residual:.1e} of the norm of B")))
-        })?)
+        let request = Request::solve(a.input()?, b.input()?).shift(self.shift);
+        self.output.write(request.precision(self.rounding.precision), options)
     }
 }
 
@@ -87,22 +82,7 @@ impl Command for Lstsq {
             [ridge] => request.ridge(ridge),
             _ => request.ridges(self.ridge.clone()),
         };
-        let Output { path, run } = &self.output;
-        let paths: Vec<PathBuf> = [path].into_iter().chain(&self.intercept).cloned().collect();
-        let request = paths.iter().fold(run.typed(request.precision(self.rounding.precision)), Request::output_file);
-        Ok(job::run(request.boxed(), run, options)?.commit_after(|done| {
-            print::report(&done.report, &done.results, &paths, options)?;
-            let fit = done.report.least_squares.as_ref().filter(|_| !options.json && !options.quiet && !run.dry_run);
-            fit.map_or(Ok(()), |fit| print::out(&describe_fit(fit)))
-        })?)
+        let paths = self.output.paths(&self.intercept);
+        job::write(request.precision(self.rounding.precision), &paths, &self.output.run, options)
     }
-}
-
-fn describe_fit(LeastSquaresFit { passes, rank, residual_norms }: &LeastSquaresFit) -> String {
-    /// `--json` has all of the norms.
-    const MOST_NORMS: usize = 6;
-    let norms: String = residual_norms.iter().take(MOST_NORMS).map(|norm| format!(" {norm:.4e}")).collect();
-    let more = if residual_norms.len() > MOST_NORMS { " ..." } else { "" };
-    let rank = rank.map_or(String::new(), |rank| format!("; rank: {rank}"));
-    format!("  fit      residual norms:{norms}{more}{rank}; passes: {passes}")
 }

@@ -23,7 +23,7 @@ pub use devices::{DeviceInfo, devices};
 pub use operation::{Call, Operation};
 pub use raw_array::{Location, RawArray};
 pub use report::{BusySeconds, Clustering, Convergence, DeviceReport, LeastSquaresFit, Report};
-pub use request::{ArrayType, Expected, Growing, Outputs, Request, Uncommitted};
+pub use request::{ArrayType, Expected, Outputs, OwnedResult, Request, Uncommitted};
 pub(crate) use request::{arithmetic_of, reshaped};
 pub use sequence::Sequence;
 pub use settings::{Builder, DeviceBudget, Overrides};

@@ -1,9 +1,9 @@
 //! An open engine, its jobs and their reports.
 
 use crate::errors::{parse, raise};
-use crate::memory::{GrowingOutput, Memory};
+use crate::memory::Memory;
 use crate::objects::Question;
-use crate::request::{Call, Outcome, Output, Request};
+use crate::request::{Call, Outcome, Output, Request, ResultType, types_of};
 use crate::worker::{self, DroppedOnThread, Worker};
 use pyo3::prelude::*;
 use serde_json::json;
@@ -71,7 +71,7 @@ impl Engine {
         let engine = self.0.clone();
         let mut pinned = worker::run(py, move |_| engine.pinned::<u8>(1, bytes))?;
         // SAFETY: a pinned matrix owns its bytes, and moving it does not move them.
-        Ok(unsafe { Memory::new(pinned.as_mut_slice().as_mut_ptr() as usize, bytes, DroppedOnThread::from(pinned)) })
+        Ok(unsafe { Memory::new(pinned.as_mut_slice(), DroppedOnThread::from(pinned)) })
     }
 
     fn probe(&self, py: Python, sections: Vec<String>) -> PyResult<String> {
@@ -104,12 +104,16 @@ impl Job {
         self.worker.as_mut().and_then(|worker| worker.wanted.take()).expect("a block was wanted").answer(block)
     }
 
-    /// Raises the job's error, or gives its report, its new files, and the outputs that took the size of their results.
-    fn finish(&mut self) -> PyResult<(Report, Vec<NewFile>, Vec<Memory>)> {
-        let Outcome { done, grown, .. } = self.worker.take().expect("a job is finished once").join()?;
-        let done = self.done.insert(done.expect("the request had an engine"));
+    /// Raises the job's error. Otherwise it gives the report, the results' types as they turned out, the new files, and the
+    /// new memory of the results that had no output.
+    fn finish(&mut self) -> PyResult<(Report, Vec<ResultType>, Vec<NewFile>, Vec<Memory>)> {
+        let outcome = self.worker.take().expect("a job is finished once").join()?;
+        let Outcome::Done(done) = outcome else { unreachable!("the request had an engine") };
+        let done = self.done.insert(*done);
         let files = done.files().map(|(descriptor, name)| (descriptor, name.into())).collect();
-        Ok((Report(done.report.clone()), files, grown.into_iter().map(GrowingOutput::into_memory).collect()))
+        // SAFETY: a result owns its bytes, and moving it does not move them.
+        let memory = done.owned.drain(..).map(|mut result| unsafe { Memory::new(result.bytes_mut(), result) });
+        Ok((Report(done.report.clone()), types_of(&done.results), files, memory.collect()))
     }
 
     /// Gives the new files their names.

@@ -6,7 +6,7 @@
 use crate::cache::Held;
 use crate::errors::{parse, raise};
 use crate::inputs::{InMemory, Input, Source, Step};
-use crate::{memory::GrowingOutput, worker::Caller};
+use crate::worker::Caller;
 use pyo3::prelude::*;
 use std::{cell::RefCell, path::PathBuf, sync::Arc};
 use tiled::{ArrayType, DType, Engine, Result, SparseVectors, Uncommitted};
@@ -26,11 +26,18 @@ impl Request {
 #[pymethods]
 impl Request {
     /// The shape and the type of each result. This reads no elements, and needs no device.
-    fn results(&self, dtype: Option<&str>) -> PyResult<Vec<(Vec<usize>, String)>> {
+    fn results(&self, dtype: Option<&str>) -> PyResult<Vec<ResultType>> {
         let call = Call { dtype: dtype.map(parse).transpose()?, ..Call::default() };
-        let results = self.0(&call).map_err(raise)?.results;
-        Ok(results.iter().map(|result| (result.shape().into(), result.dtype().to_string())).collect())
+        let Outcome::Types(results) = self.0(&call).map_err(raise)? else { unreachable!("the call has no engine") };
+        Ok(types_of(&results))
     }
+}
+
+/// The shape of a result, and the name of its element type.
+pub type ResultType = (Vec<usize>, String);
+
+pub fn types_of(results: &[ArrayType]) -> Vec<ResultType> {
+    results.iter().map(|result| (result.shape().into(), result.dtype().to_string())).collect()
 }
 
 /// Where a result goes. Where a call has `None` instead, the result goes into new memory that takes its size.
@@ -53,12 +60,11 @@ pub struct Call<'c> {
     pub caches: RefCell<Vec<Arc<Held>>>,
 }
 
-/// What became of a request. If it did not run, only the results' types are known.
-#[derive(Default)]
-pub struct Outcome {
-    results: Vec<ArrayType>,
-    pub done: Option<Uncommitted>,
-    pub grown: Vec<GrowingOutput>,
+/// What became of a request.
+pub enum Outcome {
+    /// The call had no engine, so only the results' types are known.
+    Types(Vec<ArrayType>),
+    Done(Box<Uncommitted>),
 }
 
 impl Call<'_> {
@@ -115,25 +121,20 @@ impl Call<'_> {
     }
 
     pub fn run(&self, request: tiled::Request<impl tiled::Operation + 'static>) -> Result<Outcome> {
-        let mut grown = Vec::new();
         let mut request = self.dtype.into_iter().fold(request, tiled::Request::dtype);
         let (Some(engine), Some(caller)) = (self.engine, self.caller) else {
-            return Ok(Outcome { results: request.results()?, ..Outcome::default() });
+            return Ok(Outcome::Types(request.results()?));
         };
-        for (index, _) in self.outputs.iter().enumerate().filter(|(_, output)| output.is_none()) {
-            grown.push(GrowingOutput::new(request.results()?[index].dtype()));
-        }
-        let mut growing = grown.iter_mut();
         for output in self.outputs {
             request = match output {
                 // SAFETY: the Python half has checked that the array can be written, and that it overlaps nothing but an
                 // input whose elements are each read before they are written. `InMemory` keeps the array alive.
                 Some(Output::Array(described)) => request.output(unsafe { described.array.view_mut(self.engine) }?),
                 Some(Output::Path(path)) => request.output_file(path),
-                None => request.output_growing(growing.next().expect("each of these outputs has its memory")),
+                None => request.output_owned(),
             };
         }
         let request = request.writes_a_mapping(self.writes_a_mapping).progress(|share| caller.tell(share));
-        Ok(Outcome { done: Some(engine.run_uncommitted(request)?), grown, ..Outcome::default() })
+        Ok(Outcome::Done(engine.run_uncommitted(request)?.into()))
     }
 }

@@ -179,10 +179,12 @@ class Call:
             mark_written(array.tensor)
         with closing(engine.start(request, self.dtype, destinations, writes_a_mapping)) as job:
             _attend(job, tell)
-            self._native_report, files, grown = job.finish()
+            self._native_report, results, files, memory = job.finish()
             # Any of the following may raise, and then the old files must stand.
             self._check_caches()
-            new_files, new_memory = iter([map_new_file(*file) for file in files]), iter(grown)
+            written = [result for to, result in zip(destinations, results, strict=True) if isinstance(to, str)]
+            new_files = iter([map_new_file(*file, *result) for file, result in zip(files, written, strict=False)])
+            new_memory = iter(memory)
             tell(1.0)
             if tell is _show_progress:
                 print(file=sys.stderr)
@@ -195,7 +197,7 @@ class Call:
 
             def value(out: Source | None, to: InMemory | str | None, result: tuple[list[int], str]) -> Any:
                 if to is None:
-                    return np.frombuffer(next(new_memory), numpy_dtype(result[1])).reshape(-1, *result[0][1:])
+                    return np.frombuffer(next(new_memory), numpy_dtype(result[1])).reshape(result[0])
                 if isinstance(to, str):
                     return next(new_files)
                 if takes_slices(out):

@@ -1,6 +1,5 @@
 """Where a result goes: into a new array, into the caller's own array, into a file, or into an object such as Zarr's."""
 
-import json
 import math
 import os
 import tempfile
@@ -18,9 +17,6 @@ from ._libraries import chunk_edges, element_type, indexed_from_zero
 from ._memory import Array, InMemory, Source, on_host, torch_of
 from ._on_card import on_card
 from ._opened import is_path
-
-_LENGTH_BYTES = 8
-"""A .safetensors file starts with the length of its header, in so many bytes."""
 
 _MOST_SCRATCH_BYTES_IN_MEMORY = 256 << 20
 
@@ -114,17 +110,12 @@ def mark_written(tensor: Any) -> None:
         torch.autograd.graph.increment_version(tensor)
 
 
-def map_new_file(descriptor: int, name: Path) -> Array:
+def map_new_file(descriptor: int, name: Path, shape: Sequence[int], dtype: str) -> Array:
     """A read-only memmap of a result. It is made from the descriptor, because the name may soon be another file's."""
-    path, start = f"/proc/self/fd/{descriptor}", os.pread(descriptor, _LENGTH_BYTES, 0)
-    if start.startswith(np.lib.format.MAGIC_PREFIX):
-        mapped: np.memmap[Any, Any] = np.load(path, mmap_mode="r")
-    else:
-        length = int.from_bytes(start, "little")
-        header = json.loads(os.pread(descriptor, length, _LENGTH_BYTES))
-        (tensor,) = (entry for key, entry in header.items() if key != "__metadata__")
-        dtype = np.dtype("V2") if tensor["dtype"] == "BF16" else numpy_dtype(tensor["dtype"].lower())
-        mapped = np.memmap(path, dtype, "r", _LENGTH_BYTES + length, tuple(tensor["shape"]))
+    # Without ml_dtypes, NumPy knows an element of bfloat16 only as two raw bytes.
+    element = np.dtype("V2") if dtype == "bf16" and not find_spec("ml_dtypes") else numpy_dtype(dtype)
+    # In both formats, the elements follow the header and fill the rest of the file.
+    offset = os.fstat(descriptor).st_size - math.prod(shape) * element.itemsize
+    mapped = np.memmap(f"/proc/self/fd/{descriptor}", element, "r", offset, tuple(shape))
     mapped.filename = os.fspath(name)
-    # A .npy file can only say that an element of bfloat16 is two raw bytes.
-    return mapped.view(numpy_dtype("bf16")) if mapped.dtype == "V2" and find_spec("ml_dtypes") else mapped
+    return mapped

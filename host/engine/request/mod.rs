@@ -2,10 +2,12 @@
 //! types and the committing of outputs are each written once.
 
 mod outputs;
+mod owned;
 mod results;
 mod running;
 
-pub use outputs::{Growing, Outputs, Uncommitted};
+pub use outputs::{Outputs, Uncommitted};
+pub use owned::OwnedResult;
 pub use results::{ArrayType, Expected};
 pub(crate) use {outputs::reshaped, results::arithmetic_of};
 
@@ -96,13 +98,15 @@ impl<'a, O: Operation + 'static> Request<'a, O> {
     }
 
     /// Puts the next result into this vector, in its type and in C order. The vector takes the result's size.
-    pub fn output_vec<T: Element>(self, output: &'a mut Vec<T>) -> Self {
-        self.output_growing(output)
+    pub fn output_vec<T: Element>(mut self, output: &'a mut Vec<T>) -> Self {
+        self.outputs.push(Output::Vector(output));
+        self
     }
 
-    /// As [`Self::output_vec`], for a type that is known only at run time.
-    pub fn output_growing(mut self, output: &'a mut (dyn Growing + 'static)) -> Self {
-        self.outputs.push(Output::Vector(output));
+    /// Puts the next result into new memory of the result's own type and size.
+    /// [`Engine::run_uncommitted`](crate::Engine::run_uncommitted) hands that memory out in [`Uncommitted::owned`].
+    pub fn output_owned(mut self) -> Self {
+        self.outputs.push(Output::Owned(None));
         self
     }
 

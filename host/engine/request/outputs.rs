@@ -1,7 +1,7 @@
 //! Where results go, and files that take their names only when nothing else can fail.
 
+use super::owned::{OwnedResult, zeros};
 use super::{ArrayType, Operation, Request};
-use crate::base::{can_allocate, size};
 use crate::files::{PendingFile, list_tensors, would_stack};
 use crate::matrix::Storage;
 use crate::{DType, Element, Error, ErrorKind, MatrixFile, OutputFile, Report, Result, View, ViewMut};
@@ -11,6 +11,8 @@ pub enum Output<'a> {
     View(ViewMut<'a>),
     /// Memory that is resized once the size of the result is known.
     Vector(&'a mut (dyn Growing + 'static)),
+    /// Memory that is allocated once the size of the result is known.
+    Owned(Option<OwnedResult>),
     /// A file that has not been made yet. A dry run never makes it.
     Path(PathBuf),
     File {
@@ -21,7 +23,7 @@ pub enum Output<'a> {
     },
 }
 
-/// Memory that takes the size of a result.
+/// A vector of any type of element, which takes the size of a result.
 pub trait Growing {
     /// The type of the elements.
     fn dtype(&self) -> DType;
@@ -36,12 +38,7 @@ impl<T: Element> Growing for Vec<T> {
     }
 
     fn resized(&mut self, (rows, cols): (usize, usize)) -> Result<ViewMut<'_>> {
-        let bytes = rows * cols * size_of::<T>();
-        if !can_allocate(bytes) {
-            let message = format!("the result takes {}, which the host cannot allocate", size(bytes));
-            return Err(Error::new(ErrorKind::Budget, message).with_help("put it into a file"));
-        }
-        *self = vec![bytemuck::Zeroable::zeroed(); rows * cols];
+        *self = zeros(rows * cols)?;
         ViewMut::new(self, rows, cols)
     }
 }
@@ -51,16 +48,19 @@ impl Output<'_> {
     pub fn dtype(&self, is_read: bool, shape: &[usize]) -> Result<Option<DType>> {
         Ok(match self {
             Self::View(view) => Some(view.view().dtype()),
-            Self::Vector(_) if is_read => {
-                return Err(Error::new(
-                    ErrorKind::Input,
-                    "beta scales what the output holds, and a vector starts anew",
-                ));
+            Self::Vector(_) | Self::Owned(_) if is_read => {
+                let message = "beta scales what the output holds, and a vector starts anew";
+                return Err(Error::new(ErrorKind::Input, message));
             }
+            Self::Owned(_) => None,
             Self::Vector(vector) => Some(vector.dtype()),
             Self::Path(path) => is_read.then(|| open_old(path, shape)).transpose()?.map(|old| old.dtype()),
             Self::File { dtype, .. } => Some(*dtype),
         })
+    }
+
+    pub fn take_owned(&mut self) -> Option<OwnedResult> {
+        if let Self::Owned(result) = self { result.take() } else { None }
     }
 
     pub fn into_file(self) -> Option<OutputFile> {
@@ -102,6 +102,9 @@ impl<'r> Outputs<'r, '_> {
                 Some(Output::View(view)) => oriented(view.reborrow(), shape),
                 Some(Output::File { new, .. }) => Ok(new.view_mut()),
                 Some(Output::Vector(vector)) if !self.is_dry => vector.resized(shape),
+                Some(Output::Owned(owned)) if !self.is_dry => {
+                    Ok(owned.insert(OwnedResult::zeros(dtype, shape)?).view_mut())
+                }
                 Some(Output::Path(_)) => Ok(ViewMut::unwritten(dtype, shape)),
                 // SAFETY: only a dry run lacks an output, and a dry run touches no element.
                 _ => Ok(unsafe { ViewMut::exclusive(View::dense(Storage::Pageable(0), dtype, shape)) }),
@@ -227,6 +230,8 @@ pub struct Uncommitted {
     pub report: Report,
     /// The shape and type of each result, as they turned out.
     pub results: Vec<ArrayType>,
+    /// The results that [`Request::output_owned`] has asked for, in their order. A dry run has none.
+    pub owned: Vec<OwnedResult>,
     pub(crate) files: Vec<OutputFile>,
 }
 

@@ -66,6 +66,7 @@ impl Engine {
         }
         // Each pass checks its own operands, but the host reads inputs too: for example, to verify a result.
         inputs.iter().flat_map(Input::arrays).try_for_each(|array| array.storage().check_unchanged())?;
+        let owned = outputs.iter_mut().filter_map(Output::take_owned).collect();
         let files: Vec<OutputFile> = outputs.into_iter().filter_map(Output::into_file).collect();
         let mut report = sequence.finish(&files)?;
         report.notices.extend(notices);
@@ -73,7 +74,7 @@ impl Engine {
         if results[0].shape().len() >= 2 {
             report.shape = <[usize; 2]>::from(results[0].matrix_shape()).into();
         }
-        Ok(Uncommitted { report, results, files })
+        Ok(Uncommitted { report, results, owned, files })
     }
 }
 
