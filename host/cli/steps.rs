@@ -32,34 +32,31 @@ impl Indices {
 /// The value of one `--step`. Its operand is first a name, and then what that name has opened.
 #[derive(Clone)]
 pub enum Step<Operand> {
+    /// A step that takes a number, a row or a column.
     Arithmetic(Arithmetic, Operand),
     Function(Function),
-    Clip { low: f64, high: f64 },
+    Clip {
+        low: f64,
+        high: f64,
+    },
     Standardize,
 }
 
-/// A step that takes a number, a row or a column.
-#[derive(Clone, Copy)]
-pub enum Arithmetic {
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    Fill,
-}
+/// Adds a step to an input, with a second input as the step's operand.
+type Arithmetic = for<'a> fn(Input<'a>, Input<'a>) -> Input<'a>;
 
 pub fn parse_step(text: &str) -> std::result::Result<Step<PathBuf>, String> {
     let (name, operand) = text.split_once(':').unwrap_or((text, ""));
-    let arithmetic = |arithmetic| match operand {
+    let arithmetic = |arithmetic: Arithmetic| match operand {
         "" => Err(format!("{name} takes a number or a file after a colon, as in {name}:2 or {name}:row.npy")),
         _ => Ok(Step::Arithmetic(arithmetic, operand.into())),
     };
     match (name, operand) {
-        ("add", _) => arithmetic(Arithmetic::Add),
-        ("sub", _) => arithmetic(Arithmetic::Subtract),
-        ("mul", _) => arithmetic(Arithmetic::Multiply),
-        ("div", _) => arithmetic(Arithmetic::Divide),
-        ("fill", _) => arithmetic(Arithmetic::Fill),
+        ("add", _) => arithmetic(|input, shift| input.add(shift)),
+        ("sub", _) => arithmetic(|input, shift| input.subtract(shift)),
+        ("mul", _) => arithmetic(|input, factor| input.multiply(factor)),
+        ("div", _) => arithmetic(|input, divisor| input.divide(divisor)),
+        ("fill", _) => arithmetic(|input, values| input.fill(values)),
         ("clip", _) => parse_clip(operand).ok_or("clip takes two limits, as in clip:-10:10, and either may be empty".into()),
         ("standardize", "") => Ok(Step::Standardize),
         _ => text.parse().map(Step::Function).map_err(|_| {
@@ -87,11 +84,7 @@ impl<Operand> Step<Operand> {
 
     pub fn apply<'a>(&'a self, input: Input<'a>, as_input: impl FnOnce(&'a Operand) -> Input<'a>) -> Input<'a> {
         match *self {
-            Self::Arithmetic(Arithmetic::Add, ref operand) => input.add(as_input(operand)),
-            Self::Arithmetic(Arithmetic::Subtract, ref operand) => input.subtract(as_input(operand)),
-            Self::Arithmetic(Arithmetic::Multiply, ref operand) => input.multiply(as_input(operand)),
-            Self::Arithmetic(Arithmetic::Divide, ref operand) => input.divide(as_input(operand)),
-            Self::Arithmetic(Arithmetic::Fill, ref operand) => input.fill(as_input(operand)),
+            Self::Arithmetic(arithmetic, ref operand) => arithmetic(input, as_input(operand)),
             Self::Function(function) => input.apply(function),
             Self::Clip { low, high } => input.clip(low, high),
             Self::Standardize => input.standardize(),

@@ -36,13 +36,13 @@ pub fn run(options: &Options) -> Result<()> {
     say("1. A tiled transpose. Tiles go up, are transposed in shared memory, and come down, on three streams.")?;
     let mut transposed = engine.pinned::<f32>(edge, edge)?;
     let mut transpose = engine.transpose(matrix.view(), transposed.view_mut())?;
-    check_every_cell(&mut transpose, &matrix, &transposed, |row, col| col * edge + row)?;
+    check_every_element(&mut transpose, &matrix, &transposed, |row, col| col * edge + row)?;
     show(&transpose)?;
 
     say("2. A zero-copy read. The kernel reads A where it lies, across the link, and writes a copy on the host.")?;
     let mut zero_copy =
         first.with_settings(settings.route(Route::ZeroCopy))?.transpose(matrix.view().t(), transposed.view_mut())?;
-    check_every_cell(&mut zero_copy, &matrix, &transposed, |row, col| row * edge + col)?;
+    check_every_element(&mut zero_copy, &matrix, &transposed, |row, col| row * edge + col)?;
     show(&zero_copy)?;
 
     let cols = edge / if engine.is_emulated() { 8 } else { 1 };
@@ -59,16 +59,17 @@ pub fn run(options: &Options) -> Result<()> {
     }
 }
 
-/// Fails unless each cell of `result` is the cell of `source` at the index that `origin` gives for it.
-fn check_every_cell(
+/// Fails unless each element of `result` is the element of `source` at the index that `origin` gives for it.
+fn check_every_element(
     report: &mut Report,
     source: &PinnedMatrix<f32>,
     result: &PinnedMatrix<f32>,
     origin: impl Fn(usize, usize) -> usize,
 ) -> Result<()> {
     let (cols, source, result) = (result.view().shape().1, source.as_slice(), result.as_slice());
-    let is_right =
-        |(row, cells): (usize, &[f32])| cells.iter().enumerate().all(|(col, &cell)| cell == source[origin(row, col)]);
+    let is_right = |(row, elements): (usize, &[f32])| {
+        elements.iter().enumerate().all(|(col, &element)| element == source[origin(row, col)])
+    };
     if !result.chunks(cols).enumerate().all(is_right) {
         return Err(Error::new(ErrorKind::Verification, "the result differs from its source"));
     }

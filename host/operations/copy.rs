@@ -45,7 +45,7 @@ impl<'a> Request<'a, Transpose> {
 }
 
 impl Engine {
-    /// `output = input`. Into its own element type, the bits are kept. Into another, which must be a float, each cell
+    /// `output = input`. Into its own element type, the bits are kept. Into another, which must be a float, each element
     /// is rounded once.
     ///
     /// ```
@@ -78,7 +78,7 @@ impl Engine {
 
     /// A copy of a matrix in device memory. It is the caller's, and does not count towards the device budget.
     ///
-    /// A dry run copies nothing, so the cells are then undefined.
+    /// A dry run copies nothing, so the elements are then undefined.
     ///
     /// ```
     /// use tiled::{Engine, View};

@@ -1,4 +1,4 @@
-//! Combines two matrices cell by cell. A new operator takes a line in the list below, and an arm in its kernel.
+//! Combines two matrices element by element. A new operator takes a line in the list below, and an arm in its kernel.
 
 use super::folding;
 use crate::base::{Advice, Setting};
@@ -13,7 +13,7 @@ use kernels::elementwise::map::{MAP, MapArguments, operator};
 
 macro_rules! operators {
     ($($(#[$doc:meta])* $variant:ident = $name:literal, $code:ident, $on_cpu:expr;)*) => {
-        /// What [`Engine::map`](crate::Engine::map) does with each pair of cells.
+        /// What [`Engine::map`](crate::Engine::map) does with each pair of elements.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[non_exhaustive]
         pub enum Operator {
@@ -77,7 +77,7 @@ impl<'a> Request<'a, Map> {
 }
 
 impl Engine {
-    /// `output = a` `operator` `b`, cell by cell, into any float type. An axis of length 1 is broadcast, as in NumPy.
+    /// `output = a` `operator` `b`, element by element, into any float type. An axis of length 1 is broadcast, as in NumPy.
     ///
     /// ```
     /// use ndarray::{Array2, array};

@@ -4,7 +4,7 @@ use crate::errors::{parse, raise};
 use crate::{cache::Cache, objects::Object, worker::Caller};
 use pyo3::{intern, prelude::*};
 use std::{os::fd::RawFd, path::PathBuf};
-use tiled::{ChunkFilters, ChunkGrid, DType, Function, Location, MatrixFile, MissingValue, RawArray, Selection, Slice};
+use tiled::{ChunkFilters, ChunkGrid, DType, Location, MatrixFile, MissingValue, RawArray, Selection, Slice};
 
 /// The native side of `_call.Input`.
 #[derive(FromPyObject)]
@@ -23,24 +23,14 @@ pub enum Source {
     Object(#[pyo3(from_py_with = Object::new)] Object),
 }
 
+/// One step of an input, as the function that adds it.
 pub enum Step {
-    /// An axis, and the indices to take from it.
-    Slice(usize, Slice),
-    Select(usize, Selection),
-    Reshape(Vec<isize>),
-    /// The axes that are kept, in their new order.
-    Permute(Vec<usize>),
-    Missing(MissingValue),
-    Add(Input),
-    Subtract(Input),
-    Multiply(Input),
-    Divide(Input),
-    Fill(Input),
-    Apply(Function),
-    Clip(f64, f64),
-    Standardize,
-    FillWithMeans,
+    /// A step that takes a number, a row or a column. That operand is an input too, which each call must translate.
+    Arithmetic(Arithmetic, Input),
+    Other(Box<dyn Fn(tiled::Input) -> tiled::Result<tiled::Input> + Send + Sync>),
 }
+
+type Arithmetic = for<'a> fn(tiled::Input<'a>, tiled::Input<'a>) -> tiled::Input<'a>;
 
 impl Source {
     /// Lets `caller` read the blocks of the Python objects that this source is made of.
@@ -55,38 +45,53 @@ impl Source {
 
 impl Step {
     fn list(steps: &Bound<PyAny>) -> PyResult<Vec<Self>> {
-        let step = |(name, argument): (String, Bound<PyAny>)| {
-            Ok(match name.as_str() {
-                "slice" => {
-                    let (axis, start, stop, step) = argument.extract()?;
-                    Self::Slice(axis, Slice::new(start, stop, step))
-                }
-                "select" => {
-                    let (axis, indices) = argument.extract()?;
-                    let indices = InMemory::new(&indices)?;
-                    // SAFETY: the Python half describes a NumPy array of its own, which `indices` keeps alive.
-                    Self::Select(axis, unsafe { indices.array.input(None) }.and_then(Selection::read).map_err(raise)?)
-                }
-                "reshape" => Self::Reshape(argument.extract()?),
-                "permute" => Self::Permute(argument.extract()?),
+        steps
+            .extract::<Vec<(String, Bound<PyAny>)>>()?
+            .iter()
+            .map(|(name, argument)| Self::new(name, argument))
+            .collect()
+    }
+
+    fn new(name: &str, argument: &Bound<PyAny>) -> PyResult<Self> {
+        Ok(match name {
+            "add" => Self::Arithmetic(|input, shift| input.add(shift), argument.extract()?),
+            "subtract" => Self::Arithmetic(|input, shift| input.subtract(shift), argument.extract()?),
+            "multiply" => Self::Arithmetic(|input, factor| input.multiply(factor), argument.extract()?),
+            "divide" => Self::Arithmetic(|input, divisor| input.divide(divisor), argument.extract()?),
+            "fill" => Self::Arithmetic(|input, values| input.fill(values), argument.extract()?),
+            "standardize" => Self::Other(Box::new(|input| Ok(input.standardize()))),
+            "fill_with_means" => Self::Other(Box::new(|input| Ok(input.fill_with_means()))),
+            "apply" => Self::with(parse(&argument.extract::<String>()?)?, |input, &function| Ok(input.apply(function))),
+            "clip" => Self::with(argument.extract()?, |input, &(low, high)| Ok(input.clip(low, high))),
+            "reshape" => Self::with(argument.extract()?, |input, shape: &Vec<isize>| input.reshape(shape)),
+            "permute" => Self::with(argument.extract()?, |input, axes: &Vec<usize>| input.permuted(axes)),
+            "slice" => Self::with(argument.extract()?, |input, &(axis, start, stop, step)| {
+                input.slice(axis, Slice::new(start, stop, step))
+            }),
+            "select" => {
+                let (axis, indices) = argument.extract()?;
+                let indices = InMemory::new(&indices)?;
+                // SAFETY: the Python half describes a NumPy array of its own, which `indices` keeps alive.
+                let selection = unsafe { indices.array.input(None) }.and_then(Selection::read).map_err(raise)?;
+                Self::Other(Box::new(move |input| input.select(axis, selection.clone())))
+            }
+            "missing" => {
                 // An integer must not pass through a float, which would round it.
-                "missing" if argument.extract::<i128>().is_ok() => Self::Missing(argument.extract::<i128>()?.into()),
-                "missing" => Self::Missing(argument.extract::<f64>()?.into()),
-                "add" => Self::Add(argument.extract()?),
-                "multiply" => Self::Multiply(argument.extract()?),
-                "apply" => Self::Apply(parse(&argument.extract::<String>()?)?),
-                "clip" => argument.extract().map(|(low, high)| Self::Clip(low, high))?,
-                "subtract" => Self::Subtract(argument.extract()?),
-                "divide" => Self::Divide(argument.extract()?),
-                "fill" => Self::Fill(argument.extract()?),
-                "standardize" => Self::Standardize,
-                "fill_with_means" => Self::FillWithMeans,
-                _ => unreachable!("{name} is no step"),
-            })
-        };
-        steps.extract::<Vec<_>>()?.into_iter().map(step).collect()
+                let exact = argument.extract::<i128>().map(MissingValue::from);
+                let value = exact.or_else(|_| argument.extract::<f64>().map(MissingValue::from))?;
+                Self::Other(Box::new(move |input| Ok(input.missing(value))))
+            }
+            _ => unreachable!("{name} is no step"),
+        })
+    }
+
+    /// The step that `add` adds to an input, given this argument.
+    fn with<A: Send + Sync + 'static>(argument: A, add: AddStep<A>) -> Self {
+        Self::Other(Box::new(move |input| add(input, &argument)))
     }
 }
+
+type AddStep<A> = for<'a> fn(tiled::Input<'a>, &A) -> tiled::Result<tiled::Input<'a>>;
 
 /// The native side of `_memory.InMemory`.
 pub struct InMemory {

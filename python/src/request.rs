@@ -95,23 +95,9 @@ impl Call<'_> {
                 held.translated.clone().with_stored(held.cache.view())?
             }
         };
-        steps.iter().try_fold(whole, |input, step| {
-            Ok(match step {
-                Step::Slice(axis, indices) => input.slice(*axis, *indices)?,
-                Step::Select(axis, indices) => input.select(*axis, indices.clone())?,
-                Step::Reshape(shape) => input.reshape(shape)?,
-                Step::Permute(axes) => input.permuted(axes)?,
-                Step::Missing(value) => input.missing(*value),
-                Step::Add(shift) => input.add(self.input(shift)?),
-                Step::Multiply(factor) => input.multiply(self.input(factor)?),
-                Step::Apply(function) => input.apply(*function),
-                Step::Clip(low, high) => input.clip(*low, *high),
-                Step::Subtract(shift) => input.subtract(self.input(shift)?),
-                Step::Divide(scale) => input.divide(self.input(scale)?),
-                Step::Fill(values) => input.fill(self.input(values)?),
-                Step::Standardize => input.standardize(),
-                Step::FillWithMeans => input.fill_with_means(),
-            })
+        steps.iter().try_fold(whole, |input, step| match step {
+            Step::Arithmetic(add, operand) => Ok(add(input, self.input(operand)?)),
+            Step::Other(add) => add(input),
         })
     }
 

@@ -20,7 +20,7 @@ from ._objects import Reader, can_be_sliced
 from ._on_card import on_card
 
 Step: TypeAlias = tuple[str, Any]
-"""The name of a step, and its argument. `Step` in python/src/inputs.rs lists the names."""
+"""The name of a step, and its argument. `Step::new` in python/src/inputs.rs lists the names."""
 
 MOVING_STEPS = ("select", "reshape")
 """The steps that only choose and arrange elements, and change no value."""

@@ -19,11 +19,15 @@ impl Sequence<'_> {
     }
 }
 
+/// What a parameter is given, without the matrix itself. The parameters take the request's inputs and outputs in order.
+type DeclaredRole = Role<(), ArrayType>;
+
 /// One argument of [`Request::for_each_tile`]: a matrix, with how the kernel sees it. `into()` makes one from a `u64`,
 /// an `f32` or an `f64`; a float is rounded to the type of its parameter.
 #[derive(Debug)]
 pub struct TileArgument<'a> {
-    role: Role<Input<'a>, ArrayType>,
+    role: DeclaredRole,
+    input: Option<Input<'a>>,
     output: Option<ViewMut<'a>>,
 }
 
@@ -32,20 +36,20 @@ impl<'a> TileArgument<'a> {
     ///
     /// An input with steps reaches the kernel with those steps applied, as f32, or as f64 where f32 would round its types.
     pub fn input(matrix: impl Into<Input<'a>>) -> Self {
-        Self { role: Role::Input(matrix.into()), output: None }
+        Self { role: Role::Input(()), input: Some(matrix.into()), output: None }
     }
 
-    /// A matrix that is cut into tiles. The kernel writes every cell of one, which may hold anything before that.
+    /// A matrix that is cut into tiles. The kernel writes every element of one, which may hold anything before that.
     pub fn output(matrix: impl Into<ViewMut<'a>>) -> Self {
         Self::written(matrix.into(), false)
     }
 
     /// A small matrix that the kernel reads whole with every tile, such as a filter or a table. It is uploaded once.
     pub fn whole(matrix: impl Into<Input<'a>>) -> Self {
-        Self { role: Role::Whole(matrix.into()), output: None }
+        Self { role: Role::Whole(()), input: Some(matrix.into()), output: None }
     }
 
-    /// A small matrix that the kernel updates with every tile, such as a histogram's bins. It starts with the cells that
+    /// A small matrix that the kernel updates with every tile, such as a histogram's bins. It starts with the elements that
     /// it has now, stays on the device, and comes back once, at the end.
     ///
     /// Tiles take turns with it, but the thread blocks of one tile do not: they need atomics.
@@ -53,10 +57,11 @@ impl<'a> TileArgument<'a> {
         Self::written(matrix.into(), true)
     }
 
-    /// An output or an accumulator, whose cells [`Request::output`] or [`Request::output_file`] gives later.
+    /// An output or an accumulator, whose elements [`Request::output`] or [`Request::output_file`] gives later.
     pub fn declared(shape: &[usize], dtype: DType, accumulates: bool) -> Self {
         let result = ArrayType::new(shape, dtype);
-        Self { role: if accumulates { Role::Accumulator(result) } else { Role::Output(result) }, output: None }
+        let role = if accumulates { Role::Accumulator(result) } else { Role::Output(result) };
+        Self { role, input: None, output: None }
     }
 
     fn written(matrix: ViewMut<'a>, accumulates: bool) -> Self {
@@ -69,7 +74,7 @@ macro_rules! numbers {
     ($($type:ty: $variant:ident),*) => {$(
         impl From<$type> for TileArgument<'_> {
             fn from(number: $type) -> Self {
-                Self { role: Role::Scalar(Scalar::$variant(number)), output: None }
+                Self { role: Role::Scalar(Scalar::$variant(number)), input: None, output: None }
             }
         }
     )*};
@@ -80,8 +85,7 @@ numbers!(u64: U64, f32: F32, f64: F64);
 #[derive(Clone, Debug)]
 pub struct ForEachTile {
     kernel: TileKernel,
-    /// What each of the kernel's parameters is given. An input stands here as its number among the request's inputs.
-    roles: Vec<Role<usize, ArrayType>>,
+    roles: Vec<DeclaredRole>,
 }
 
 impl<'a> Request<'a, ForEachTile> {
@@ -92,7 +96,7 @@ impl<'a> Request<'a, ForEachTile> {
     /// many rows each. The grid's x has a block for each of the kernel's own tiles in the first output's tile, counted row
     /// by row; with no such output, in the first input's.
     ///
-    /// A matrix that is stored by columns is gathered cell by cell, which is slow. Verification checks no entries.
+    /// A matrix that is stored by columns is gathered element by element, which is slow. Verification checks no entries.
     ///
     /// ```
     /// use simt::{Global, GlobalMut, kernel, thread};
@@ -111,7 +115,7 @@ impl<'a> Request<'a, ForEachTile> {
     /// let (kernel, mut count) = (TileKernel::new(COUNT_ABOVE::instance(), [""; 3]), [0u64]);
     /// let input = TileArgument::input(View::new(&[0.1f32, 0.7, 0.9], 1, 3)?);
     /// let arguments = [input, TileArgument::accumulator(ViewMut::new(&mut count, 1, 1)?), 0.5.into()];
-    /// // SAFETY: the read is guarded, and the count has its one cell, which only atomics change.
+    /// // SAFETY: the read is guarded, and the count has its one element, which only atomics change.
     /// let request = unsafe { Request::for_each_tile(kernel, arguments) };
     /// Engine::builder().device(DeviceChoice::Emulator).open()?.run(request)?;
     /// assert_eq!(count, [2]);
@@ -123,22 +127,10 @@ impl<'a> Request<'a, ForEachTile> {
     /// accumulators, and is free of races. A GPU checks none of that. The emulator checks the bounds, and races in shared
     /// memory.
     pub unsafe fn for_each_tile(kernel: TileKernel, arguments: impl IntoIterator<Item = TileArgument<'a>>) -> Self {
-        let (mut operands, mut outputs, mut roles) = (Vec::new(), Vec::new(), Vec::new());
-        for argument in arguments {
-            let mut numbered = |operand| {
-                operands.push(operand);
-                operands.len() - 1
-            };
-            roles.push(match argument.role {
-                Role::Input(operand) => Role::Input(numbered(operand)),
-                Role::Whole(operand) => Role::Whole(numbered(operand)),
-                Role::Output(result) => Role::Output(result),
-                Role::Accumulator(result) => Role::Accumulator(result),
-                Role::Scalar(number) => Role::Scalar(number),
-            });
-            outputs.extend(argument.output);
-        }
-        outputs.into_iter().fold(Self::new(ForEachTile { kernel, roles }, operands), Self::output)
+        let (roles, inputs, outputs): (Vec<_>, Vec<_>, Vec<_>) =
+            arguments.into_iter().map(|TileArgument { role, input, output }| (role, input, output)).collect();
+        let request = Self::new(ForEachTile { kernel, roles }, inputs.into_iter().flatten());
+        outputs.into_iter().flatten().fold(request, Self::output)
     }
 }
 
@@ -147,7 +139,7 @@ impl Engine {
     /// Its parameters are the inputs, the output and the numbers. [`Request::for_each_tile`] takes any other arguments,
     /// and says what the grid is. `examples/heat` is a whole crate.
     ///
-    /// A matrix that is stored by columns is gathered cell by cell, which is slow. Verification checks no entries.
+    /// A matrix that is stored by columns is gathered element by element, which is slow. Verification checks no entries.
     ///
     /// ```
     /// use simt::{Global, GlobalMut, kernel, thread};
@@ -164,7 +156,7 @@ impl Engine {
     /// let (kernel, mut sums) = (TileKernel::new(ADD::instance(), [""; 3]), [0u32; 3]);
     /// let engine = Engine::builder().device(DeviceChoice::Emulator).open()?;
     /// let inputs = [View::new(&[1u32, 2, 3], 1, 3)?];
-    /// // SAFETY: each thread writes one cell of its own, and only inside the matrix.
+    /// // SAFETY: each thread writes one element of its own, and only inside the matrix.
     /// unsafe { engine.for_each_tile(kernel, &inputs, ViewMut::new(&mut sums, 1, 3)?, &[10]) }?;
     /// assert_eq!(sums, [11, 12, 13]);
     /// # Ok::<(), tiled::Error>(())
@@ -212,11 +204,12 @@ impl Operation for ForEachTile {
         let inputs: Vec<_> =
             call.inputs.iter().map(|input| sequence.measure(input, Missing::Filled)).collect::<Result<_>>()?;
         let outputs: Vec<Writable> = outputs.views()?.into_iter().map(Writable::from).collect();
-        let mut written = outputs.iter().copied();
+        let (mut read, mut written) = (inputs.iter(), outputs.iter().copied());
+        let mut next_read = || read.next().expect("each input has been measured").prepared();
         let mut next_written = || written.next().expect("each result has an output");
-        let with_matrices = |role: &Role<usize, ArrayType>| match *role {
-            Role::Input(number) => Role::Input(inputs[number].prepared()),
-            Role::Whole(number) => Role::Whole(inputs[number].prepared()),
+        let with_matrices = |role: &DeclaredRole| match *role {
+            Role::Input(()) => Role::Input(next_read()),
+            Role::Whole(()) => Role::Whole(next_read()),
             Role::Output(_) => Role::Output(next_written()),
             Role::Accumulator(_) => Role::Accumulator(next_written()),
             Role::Scalar(number) => Role::Scalar(number),
