@@ -4,6 +4,7 @@
 use crate::base::try_filled;
 use crate::matrix::{Marker, Rect};
 use crate::{DType, Error, ErrorKind, Result, View};
+use kernels::elementwise::MISSING;
 use rayon::prelude::*;
 
 /// Entries are checked in square *patches* of this edge. Adjacent entries share the reads of their rows and columns,
@@ -107,10 +108,15 @@ pub fn values(view: View) -> Result<Vec<f64>> {
     }
 }
 
+const _: () = assert!(crate::MissingValue::NULL.to_bits() == MISSING, "kernels must know a null by its bits");
+
 /// Whether each element of a matrix is a missing value, row by row.
 pub fn are_missing(view: View) -> Result<Vec<bool>> {
     match view.missing {
         None => try_filled(false, Rect::whole(view.shape()).element_count()),
+        Some(Marker(MISSING)) if view.dtype().is_float() => {
+            converted(values(view)?, |value| value.to_bits() == MISSING)
+        }
         Some(Marker(bits)) if view.dtype().is_float() => {
             let marker = f64::from_bits(bits);
             converted(values(view)?, |value| value == marker || (value.is_nan() && marker.is_nan()))

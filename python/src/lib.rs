@@ -34,6 +34,8 @@ mod _native {
 
     #[pymodule_export]
     const DEFAULT_MAX_PAIRS: usize = tiled::Pairs::DEFAULT_MAX_PAIRS;
+    #[pymodule_export]
+    const NULL: f64 = tiled::MissingValue::NULL;
 
     /// Runs the `tiled` command, and gives its exit status.
     #[pyfunction]

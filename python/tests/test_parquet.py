@@ -170,6 +170,29 @@ def test_a_null_in_a_plain_column_is_a_missing_value(tmp_path, write):
         assert_allclose(tg.mean(held, axis=0), np.nanmean(known, axis=0))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("write", [with_pyarrow(), with_polars(), with_duckdb()])
+def test_nan_is_a_value_beside_nulls(path, write, dtype):
+    is_null = np.array([False, True, False, False])
+    a, b = (pa.array(np.array(column, dtype), mask=is_null) for column in ([1, 0, np.nan, 3], [1, 0, 2, 6]))
+    write(pa.table({"a": a, "b": b}), path)
+    with tg.cache(path) as held:
+        for source in (path, held, tg.open(path)[[3, 2, 1, 0]] * 1):
+            assert_array_equal(tg.reduce(source, ["count", "mean"], 0, verify=True), [[3, 3], [np.nan, 3]])
+            assert_array_equal(tg.gram(source, verify=True), [[np.nan, np.nan], [np.nan, 50]])
+            assert_array_equal(tg.nanmean(source, axis=0), [2, 3])
+    assert_array_equal(tg.open(path).fill(7) @ np.ones(2), [2, 14, np.nan, 9])
+
+
+@pytest.mark.parametrize(
+    "make", [pl.Series, pa.array, lambda values: pd.Series(pa.array(values), dtype="float64[pyarrow]")]
+)
+def test_nan_is_a_value_beside_nulls_in_memory(make):
+    column = make([1.0, None, np.nan, 3.0])
+    assert_array_equal(tg.reduce(column, ["count", "sum"]), [3, np.nan])
+    assert tg.nansum(column) == 4
+
+
 def test_nan_is_a_value_in_a_file_without_nulls(path):
     pq.write_table(pa.table({"a": [1.0, np.nan]}), path)
     assert np.isnan(tg.sum(path))

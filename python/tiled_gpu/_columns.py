@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from . import _native
 from ._libraries import is_instance
 from ._memory import Array
 
@@ -30,7 +31,7 @@ def is_column(source: Any) -> bool:
 
 
 def convert(column: Any) -> tuple["ListColumn | Array", bool]:
-    """Gives an input with the column's numbers, and tells whether that input has NaN in the place of nulls."""
+    """Gives an input with the column's numbers, and tells whether that input has nulls, which are `_native.NULL`."""
     if is_instance(column, "pandas", "Series"):
         if not is_instance(column.dtype, "pandas", "ArrowDtype"):
             return _convert_pandas(column)
@@ -38,10 +39,17 @@ def convert(column: Any) -> tuple["ListColumn | Array", bool]:
     if is_instance(column, "polars", "Series"):
         if is_instance(column.dtype, "polars", "List", "Array"):
             return ListColumn(column, _polars_lists), False
-        return column.to_numpy(), column.null_count() > 0
+        return _with_nulls(column.to_numpy(), column.is_null())
     if is_instance(column.type, "pyarrow", "ListType", "LargeListType", "FixedSizeListType"):
         return ListColumn(column, _arrow_lists), False
-    return np.asarray(column), column.null_count > 0
+    return _with_nulls(np.asarray(column), column.is_null())
+
+
+def _with_nulls(numbers: Array, is_null: Any) -> tuple[Array, bool]:
+    """Only a float64 can tell a null from a NaN."""
+    if not (is_null := np.asarray(is_null)).any():
+        return numbers, False
+    return np.where(is_null, _native.NULL, numbers.astype(np.float64)), True
 
 
 def _convert_pandas(series: Any) -> tuple["ListColumn | Array", bool]:
@@ -50,7 +58,7 @@ def _convert_pandas(series: Any) -> tuple["ListColumn | Array", bool]:
     # The nullable types, such as Int64 and Float32, name the type of NumPy that they extend.
     stored = getattr(series.dtype, "numpy_dtype", None)
     if stored is not None and series.hasnans:
-        return series.to_numpy(stored if stored.kind == "f" else np.float64, na_value=np.nan), True
+        return _with_nulls(series.to_numpy(np.float64, na_value=np.nan), series.isna())
     return series.to_numpy(stored), False
 
 

@@ -9,6 +9,7 @@ from ._objects import Reader
 
 VERSION: str
 DEFAULT_MAX_PAIRS: int
+NULL: float
 _Shapes: TypeAlias = tuple[Sequence[int], Sequence[int]]
 _Pair: TypeAlias = tuple[int, int]
 

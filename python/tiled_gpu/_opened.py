@@ -390,7 +390,7 @@ def open(source: Source, *, input_dtype: Literal["bf16"] | None = None) -> Opene
         return Opened._all_of(sparse, sparse.shape)
     if _columns.is_column(source):
         numbers, has_nulls = _columns.convert(source)
-        return open(numbers).missing(math.nan) if has_nulls else open(numbers)
+        return open(numbers).missing(_native.NULL) if has_nulls else open(numbers)
     if is_path(source) or is_list_of_paths(source):
         names = os.fsdecode(source) if is_path(source) else list(map(os.fsdecode, source))
         source = _native.File(names, input_dtype == "bf16")

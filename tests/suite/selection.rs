@@ -4,6 +4,7 @@ use crate::cases::{devices, engine_with_tile_memory, layout, on_one_device, seed
 use crate::fixtures::{Sandbox, header, load, noise, npy, save};
 use crate::sources::npz;
 use ndarray::{Array2, Axis, aview1};
+use parquet::{data_type::FloatType, file::writer::SerializedFileWriter, schema::parser::parse_message_type};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use tiled::{Engine, Input, MatrixFile, Report, Request, SparseVectors, Statistic, View};
@@ -210,4 +211,24 @@ fn the_command_reads_genotypes_and_sparse_matrices() {
     // The genotypes are [[2, 1], [1, 1], [0, 2]], where the first variant's mean has taken the place of its missing call.
     sandbox.run("matmul s.npz g.bed -o out.npy");
     assert_eq!(load::<f32>(&sandbox.path("out.npy")).1, [5.0, 5.0, 14.0, 19.0]);
+}
+
+#[test]
+fn a_nan_beside_the_nulls_of_a_parquet_column_is_a_value() {
+    let (sandbox, schema) = (Sandbox::new(), parse_message_type("message m { optional float x; }").unwrap());
+    let file = std::fs::File::create(sandbox.path("x.parquet")).unwrap();
+    let mut writer = SerializedFileWriter::new(file, schema.into(), Default::default()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    let mut column = group.next_column().unwrap().unwrap();
+    // The column is 1, null, NaN, 3.
+    column.typed::<FloatType>().write_batch(&[1.0, f32::NAN, 3.0], Some(&[1, 0, 1, 1]), None).unwrap();
+    column.close().unwrap();
+    group.close().unwrap();
+    writer.close().unwrap();
+
+    assert_eq!(sandbox.run("reduce count,sum x.parquet --verify"), "count 3\nsum nan\n");
+    assert_eq!(sandbox.run("reduce count,sum x.parquet --missing nan --verify"), "count 2\nsum 4.0\n");
+    let file = MatrixFile::open(sandbox.path("x.parquet")).unwrap();
+    let (filled, _) = copied(&on_one_device().verify(true).open().unwrap(), Input::from(&file).fill(7.0));
+    assert_eq!(format!("{:?}", filled.column(0).to_vec()), "[1.0, 7.0, NaN, 3.0]");
 }

@@ -98,14 +98,14 @@ impl MatrixFile {
     }
 
     /// The value that stands for the elements that the file itself marks as missing, if it has any. The nulls in plain
-    /// Parquet columns are read as NaN, and the missing calls of a .bed file as -127. An `Input` that is made from the
-    /// file has this value marked already.
+    /// Parquet columns are read as [`MissingValue::NULL`], and the missing calls of a .bed file as -127. An `Input` that is
+    /// made from the file has this value marked already.
     pub fn missing_value(&self) -> Option<MissingValue> {
         if let Stored::Genotypes(_) = self.matrix.stored {
             return Some(plink::MISSING_CALL.into());
         }
         let has_nulls = |header: &&Header| header.parquet.as_ref().is_some_and(|columns| columns.has_nulls());
-        self.matrix.stored.headers().iter().any(has_nulls).then(|| f64::NAN.into())
+        self.matrix.stored.headers().iter().any(has_nulls).then(|| MissingValue::NULL.into())
     }
 
     /// The whole matrix. A vector is one row. If there are more than two axes, the first axis counts the rows, and the

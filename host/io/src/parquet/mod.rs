@@ -44,7 +44,7 @@ impl Selection {
         Arc::new(DecodedFile { decoder, cache: self.cache.clone(), number: self.shard })
     }
 
-    /// Whether plain columns may have nulls, which are read as NaN.
+    /// Whether plain columns may have nulls.
     pub fn has_nulls(&self) -> bool {
         self.table.columns.iter().any(|column| column.may_have_nulls)
     }
@@ -100,7 +100,7 @@ fn read_footer(file: &File, file_bytes: usize) -> Result<(ParquetMetaData, usize
 }
 
 /// Lets the Parquet files among these shards share one cache, and gives their plain columns one element type. The types
-/// can differ because integers become floats only in the files that have nulls.
+/// can differ because a column becomes f64 only in the files that have nulls.
 ///
 /// If the columns are not named, fails unless all the files have the same columns in the same order.
 pub fn align_shards<'a>(shards: impl Iterator<Item = (&'a Path, &'a mut Header)>) -> Result<(), Refusal> {

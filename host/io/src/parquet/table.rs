@@ -5,7 +5,7 @@
 
 use super::columns::Field;
 use super::pages::{Block, Chunk};
-use super::values::{Values, insert_nans};
+use super::values::{Values, insert_nulls};
 use crate::decoded::{Decoder, LARGEST_BLOCK};
 use crate::{DType, base::size, header::Refusal};
 use ::parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
@@ -51,9 +51,9 @@ impl Column {
         })
     }
 
-    /// A type that holds the column's values, and NaN for its nulls.
+    /// A type that holds the column's values and its nulls. Only an f64 can tell a null from a NaN.
     pub fn dtype_with_nulls(&self) -> DType {
-        if self.may_have_nulls && !self.dtype.is_float() { DType::F64 } else { self.dtype }
+        if self.may_have_nulls { DType::F64 } else { self.dtype }
     }
 }
 
@@ -203,7 +203,7 @@ impl Decoder for TableDecoder {
                 }
                 None if has_nulls => {
                     let is_null = values.levels.definition.iter().map(|&level| level != level_of_value);
-                    insert_nans(decoded, self.dtype, batch.present, is_null);
+                    insert_nulls(decoded, batch.present, is_null);
                 }
                 _ => {}
             }

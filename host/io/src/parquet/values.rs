@@ -1,7 +1,7 @@
 //! Decodes a column's pages in small batches, and converts the values to the matrix's element type.
 
 use super::guarded;
-use crate::{DType, header::Refusal};
+use crate::{DType, header::Refusal, matrix::MissingValue};
 use ::parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use ::parquet::data_type::{DataType, FixedLenByteArray};
 use ::parquet::errors::Result as ParquetResult;
@@ -91,14 +91,11 @@ fn converting_integers<T: DataType>(
     }
 }
 
-/// Spreads the last `present` floats of `elements` out, and puts a NaN wherever `is_null` says.
-pub fn insert_nans(elements: &mut Vec<u8>, dtype: DType, present: usize, is_null: impl Iterator<Item = bool>) {
-    let nan: &[u8] = match dtype {
-        DType::F16 => &f16::NAN.to_ne_bytes(),
-        DType::F32 => &f32::NAN.to_ne_bytes(),
-        _ => &f64::NAN.to_ne_bytes(),
-    };
-    let floats = elements.split_off(elements.len() - present * nan.len());
-    let mut floats = floats.chunks_exact(nan.len());
-    is_null.for_each(|is_null| elements.extend_from_slice(if is_null { nan } else { floats.next().unwrap_or(nan) }));
+/// Spreads the last `present` elements out, and puts a null wherever `is_null` says. The elements are f64.
+pub fn insert_nulls(elements: &mut Vec<u8>, present: usize, is_null: impl Iterator<Item = bool>) {
+    let null = MissingValue::NULL.to_ne_bytes();
+    let floats = elements.split_off(elements.len() - present * null.len());
+    let mut floats = floats.chunks_exact(null.len());
+    is_null
+        .for_each(|is_null| elements.extend_from_slice(if is_null { &null } else { floats.next().unwrap_or(&null) }));
 }

@@ -12,6 +12,12 @@ pub struct MissingValue {
     integer: Option<i128>,
 }
 
+impl MissingValue {
+    /// The f64 that stands for a null of a table. It is a NaN that no arithmetic produces. As a missing value it marks only
+    /// its own bits, so an ordinary NaN beside it stays a value.
+    pub const NULL: f64 = f64::from_bits(0x7ff8_0000_6d69_7373);
+}
+
 impl From<f64> for MissingValue {
     fn from(rounded: f64) -> Self {
         Self { rounded, integer: None }
