@@ -24,7 +24,7 @@ impl Command for Transpose {
     fn run(&self, options: &Options) -> Outcome {
         let a = self.source.open()?;
         let Some(axes) = &self.axes else { return self.output.write(Request::transpose(a.input()?), options) };
-        Request::transpose(a.bare()).axes(axes.clone()).results().map_err(Failure::Usage)?;
+        Request::transpose(a.for_checking_axes()?).axes(axes.clone()).results().map_err(Failure::Usage)?;
         self.output.write(Request::transpose(a.input()?).axes(axes.clone()), options)
     }
 }

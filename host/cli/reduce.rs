@@ -55,7 +55,7 @@ impl Command for Reduce {
             let request = Request::reduce(input, self.statistics.clone());
             self.axis.iter().fold(request, |request, axes| request.axes(axes.clone()))
         };
-        along_axes(a.bare()).results().map_err(Failure::Usage)?;
+        along_axes(a.for_checking_axes()?).results().map_err(Failure::Usage)?;
         let labels = self.by.as_ref().map(MatrixFile::open).transpose()?;
         let request = labels.iter().fold(along_axes(a.input_with_missing_values()?), Request::by).ddof(self.ddof);
 

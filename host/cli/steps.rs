@@ -29,23 +29,22 @@ impl Indices {
     }
 }
 
-/// The value of one `--step`. Its operand is first a name, and then what that name has opened.
+/// The value of one `--step`.
 #[derive(Clone)]
-pub enum Step<Operand> {
-    /// A step that takes a number, a row or a column.
-    Arithmetic(Arithmetic, Operand),
+pub enum Step {
+    /// A step that takes a number, a row or a column, with the text that names that operand.
+    Arithmetic(Arithmetic, PathBuf),
     Function(Function),
-    Clip {
-        low: f64,
-        high: f64,
-    },
+    /// The lowest and the highest value.
+    Clip(f64, f64),
     Standardize,
+    Reshape(Vec<isize>),
 }
 
 /// Adds a step to an input, with a second input as the step's operand.
 type Arithmetic = for<'a> fn(Input<'a>, Input<'a>) -> Input<'a>;
 
-pub fn parse_step(text: &str) -> std::result::Result<Step<PathBuf>, String> {
+pub fn parse_step(text: &str) -> std::result::Result<Step, String> {
     let (name, operand) = text.split_once(':').unwrap_or((text, ""));
     let arithmetic = |arithmetic: Arithmetic| match operand {
         "" => Err(format!("{name} takes a number or a file after a colon, as in {name}:2 or {name}:row.npy")),
@@ -57,37 +56,42 @@ pub fn parse_step(text: &str) -> std::result::Result<Step<PathBuf>, String> {
         ("mul", _) => arithmetic(|input, factor| input.multiply(factor)),
         ("div", _) => arithmetic(|input, divisor| input.divide(divisor)),
         ("fill", _) => arithmetic(|input, values| input.fill(values)),
-        ("clip", _) => parse_clip(operand).ok_or("clip takes two limits, as in clip:-10:10, and either may be empty".into()),
+        ("clip", _) => {
+            parse_clip(operand).ok_or("clip takes two limits, as in clip:-10:10, and either may be empty".into())
+        }
+        ("reshape", _) => {
+            let lengths = operand.split([',', 'x']).map(str::parse).collect::<std::result::Result<_, _>>();
+            lengths.map(Step::Reshape).map_err(|_| "reshape takes the new lengths, as in reshape:-1,64".into())
+        }
         ("standardize", "") => Ok(Step::Standardize),
         _ => text.parse().map(Step::Function).map_err(|_| {
-            "expected add:X, sub:X, mul:X, div:X, fill:X, clip:LOW:HIGH, log, log1p, exp, sqrt, abs, square or standardize".into()
+            "expected add:X, sub:X, mul:X, div:X, fill:X, clip:LOW:HIGH, reshape:SHAPE, log, log1p, exp, sqrt, abs, \
+             square or standardize"
+                .into()
         }),
     }
 }
 
-fn parse_clip(limits: &str) -> Option<Step<PathBuf>> {
+fn parse_clip(limits: &str) -> Option<Step> {
     let limit = |text: &str, open: f64| if text.is_empty() { Some(open) } else { text.parse().ok() };
     let (low, high) = limits.split_once(':')?;
-    Some(Step::Clip { low: limit(low, f64::NEG_INFINITY)?, high: limit(high, f64::INFINITY)? })
+    Some(Step::Clip(limit(low, f64::NEG_INFINITY)?, limit(high, f64::INFINITY)?))
 }
 
-impl<Operand> Step<Operand> {
-    /// The same step, with its operand opened if it has one.
-    pub fn with_operand<Opened>(&self, open: impl FnOnce(&Operand) -> Result<Opened>) -> Result<Step<Opened>> {
-        Ok(match *self {
-            Self::Arithmetic(arithmetic, ref operand) => Step::Arithmetic(arithmetic, open(operand)?),
-            Self::Function(function) => Step::Function(function),
-            Self::Clip { low, high } => Step::Clip { low, high },
-            Self::Standardize => Step::Standardize,
-        })
+impl Step {
+    /// The text that names the step's operand, if it has one.
+    pub fn operand(&self) -> Option<&PathBuf> {
+        if let Self::Arithmetic(_, name) = self { Some(name) } else { None }
     }
 
-    pub fn apply<'a>(&'a self, input: Input<'a>, as_input: impl FnOnce(&'a Operand) -> Input<'a>) -> Input<'a> {
-        match *self {
-            Self::Arithmetic(arithmetic, ref operand) => arithmetic(input, as_input(operand)),
-            Self::Function(function) => input.apply(function),
-            Self::Clip { low, high } => input.clip(low, high),
+    /// Adds the step to an input. `operand` gives the input that a name stands for.
+    pub fn apply<'a>(&self, input: Input<'a>, operand: impl FnOnce(&PathBuf) -> Input<'a>) -> Result<Input<'a>> {
+        Ok(match self {
+            Self::Arithmetic(arithmetic, name) => arithmetic(input, operand(name)),
+            Self::Function(function) => input.apply(*function),
+            Self::Clip(low, high) => input.clip(*low, *high),
             Self::Standardize => input.standardize(),
-        }
+            Self::Reshape(shape) => input.reshape(shape)?,
+        })
     }
 }

@@ -195,9 +195,14 @@ fn the_command_selects_and_then_takes_its_steps_in_order() {
     assert_eq!(output(&format!("copy {part} {steps}")), [3.0, 11.0, 1.0, 11.0, 1.0, -0.5]);
     assert_eq!(output("copy a.npy --missing 5 --step log --step standardize --step fill:9 --cols 1:2"), [0.0, 9.0]);
     assert_eq!(output("matmul a.npy a.npy --cols mask.npy --cols-b :1 --step-b sqrt"), [7.0, 16.0]);
+    assert_eq!(output("matmul a.npy a.npy --rows 1: --step-b reshape:-1,2"), [49.0, 64.0]);
+    assert_eq!(output("reduce sum a.npy --step mul:2 --step reshape:3x1x2 --axis 2"), [6.0, 14.0, 22.0]);
+    assert_eq!(output("transpose a.npy --step reshape:1,3,2 --axes 2,0,1"), [1.0, 3.0, 5.0, 2.0, 4.0, 6.0]);
 
     sandbox.refuses("copy a.npy --rows mask.npy -o x.npy", &["a.npy", "the mask has 3 elements, and the axis has 2"]);
     sandbox.refuses("copy a.npy --rows totals.npy -o x.npy", &["totals.npy", "booleans"]);
+    sandbox.refuses("copy a.npy --step reshape:4,-1 -o x.npy", &["cannot reshape a.npy (2 x 3)"]);
+    sandbox.command("copy a.npy --step reshape -o x.npy").assert().code(2);
     sandbox.command("copy a.npy --step sin -o x.npy").assert().code(2);
 }
 
