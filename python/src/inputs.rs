@@ -2,9 +2,10 @@
 
 use crate::errors::{parse, raise};
 use crate::{cache::Cache, objects::Object, worker::Caller};
-use pyo3::{intern, prelude::*};
+use pyo3::{intern, prelude::*, types::PyByteArray};
 use std::{os::fd::RawFd, path::PathBuf};
-use tiled::{ChunkFilters, ChunkGrid, DType, Location, MatrixFile, MissingValue, RawArray, Selection, Slice};
+use tiled::{ChunkFilters, ChunkGrid, Indices, Source as _};
+use tiled::{DType, Location, MatrixFile, MissingValue, RawArray, Selection, Slice};
 
 /// The native side of `_call.Input`.
 #[derive(FromPyObject)]
@@ -193,21 +194,15 @@ impl FileStamp {
 #[pyclass(frozen)]
 pub struct Chunks(pub tiled::Chunks);
 
+/// The native side of `_hdf5.ChunkGrid`.
+#[derive(FromPyObject)]
+struct Grid(String, bool, Vec<usize>, Vec<usize>, Vec<usize>, Option<(bool, bool, Vec<usize>)>);
+
 #[pymethods]
 impl Chunks {
-    /// `element` is a type and whether it is big-endian. `shapes` are the array's shape and a chunk's. `filters` say
-    /// whether the chunks are shuffled and whether they are deflated, and give each chunk's size in the file.
     #[new]
-    fn new(
-        descriptor: RawFd,
-        name: PathBuf,
-        element: (String, bool),
-        shapes: (Vec<usize>, Vec<usize>),
-        offsets: Vec<usize>,
-        filters: Option<(bool, bool, Vec<usize>)>,
-        has_a_writer: bool,
-    ) -> PyResult<Self> {
-        let ((dtype, big_endian), (shape, chunk_shape)) = (element, shapes);
+    fn new(descriptor: RawFd, name: PathBuf, grid: Grid, has_a_writer: bool) -> PyResult<Self> {
+        let Grid(dtype, big_endian, shape, chunk_shape, offsets, filters) = grid;
         let filters = filters.map(|(is_shuffled, is_deflated, stored_bytes)| ChunkFilters {
             is_shuffled,
             is_deflated,
@@ -215,5 +210,15 @@ impl Chunks {
         });
         let grid = ChunkGrid { dtype: parse(&dtype)?, big_endian, shape, chunk_shape, offsets, filters };
         tiled::Chunks::open(descriptor, name, grid, has_a_writer).map(Self).map_err(raise)
+    }
+
+    /// Takes each axis's first index, count and step, and gives the block's bytes in C order. Other threads run meanwhile.
+    fn read<'py>(&self, py: Python<'py>, block: Vec<(usize, usize, usize)>) -> PyResult<Bound<'py, PyByteArray>> {
+        let block: Vec<_> = block.into_iter().map(|(first, count, step)| Indices { first, count, step }).collect();
+        let length = block.iter().map(|indices| indices.count).product::<usize>() * self.0.dtype().size();
+        PyByteArray::new_with(py, length, |bytes| match length {
+            0 => Ok(()),
+            _ => py.detach(|| self.0.read(&block, bytes)).map_err(raise),
+        })
     }
 }

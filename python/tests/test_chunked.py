@@ -1,5 +1,6 @@
 """Zarr, tensorstore, Dask and xarray: read on several threads, and written through slices."""
 
+import sys
 import threading
 
 import dask
@@ -61,6 +62,47 @@ def test_every_library_gives_the_same_matrix(tmp_path, store):
     assert_array_equal(tg.copy(source, **SMALL), X)
     assert_array_equal(tg.gram(source, standardize=False, **SMALL), X.T @ X)
     assert_array_equal(tg.copy(tg.open(source)[270:20:-3, 2:].T, **SMALL), X[270:20:-3, 2:].T)
+
+
+@pytest.fixture
+def netcdf(tmp_path):
+    """Frames that are packed into integers, with fill values, and with chunks that overhang the edges."""
+    frames = np.where(X > 7, np.nan, X / 4).repeat(20, axis=1).reshape(300, 14, 20)
+    packed = {"dtype": "i2", "scale_factor": 0.25, "add_offset": 3, "_FillValue": -99}
+    encoding = {"x": packed | {"zlib": True, "chunksizes": (160, 8, 20)}}
+    dataset = xr.Dataset({"x": (["time", "lat", "lon"], frames)})
+    dataset.to_netcdf(tmp_path / "x.nc", group="run", engine="netcdf4", encoding=encoding, unlimited_dims="time")
+    return tmp_path / "x.nc"
+
+
+def open_netcdf(path, **options):
+    return xr.open_dataset(path, group="run", engine="netcdf4", **options)["x"]
+
+
+@pytest.mark.parametrize(
+    "opened",
+    [
+        open_netcdf,
+        lambda path: open_netcdf(path, mask_and_scale=False),
+        lambda path: open_netcdf(path).isel(time=slice(280, 10, -2), lat=9),
+        lambda path: open_netcdf(path).isel(time=[7, 250, 3] * 9).transpose("lon", "time", "lat"),
+        lambda path: xr.open_mfdataset([path] * 2, group="run", concat_dim="time", combine="nested")["x"] + 1,
+    ],
+)
+def test_compressed_netcdf_is_read_without_the_lock_of_its_library(netcdf, opened, monkeypatch):
+    expected, variable = opened(netcdf).values, opened(netcdf)
+    with monkeypatch.context() as patch:
+        patch.setattr(xr.backends.netCDF4_.NetCDF4ArrayWrapper, "_getitem", None)
+        assert_array_equal(tg.copy(variable, **SMALL), expected, strict=True)
+    assert_array_equal(variable.values, expected)
+
+
+def test_xarray_reads_netcdf_itself_after_a_change_in_memory_or_without_h5py(netcdf, monkeypatch):
+    changed = open_netcdf(netcdf)
+    changed[5] = 1
+    assert_array_equal(tg.copy(changed), changed.values)
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    assert_array_equal(tg.copy(open_netcdf(netcdf)), open_netcdf(netcdf).values)
 
 
 def lazy(compute_chunk):

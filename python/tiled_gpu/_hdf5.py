@@ -2,7 +2,7 @@
 
 import math
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,18 @@ _GZIP, _SHUFFLE = 1, 2
 """HDF5's numbers for the filters that the engine can undo."""
 
 
+class ChunkGrid(NamedTuple):
+    """Where a dataset's chunks lie in its file, and how they are stored. The lists have the chunks in C order."""
+
+    dtype: str
+    big_endian: bool
+    shape: tuple[int, ...]
+    chunk_shape: tuple[int, ...]
+    offsets: list[int]
+    filters: tuple[bool, bool, list[int]] | None
+    """Whether the chunks are shuffled, whether they are deflated, and the size of each in the file."""
+
+
 def is_dataset(source: object) -> bool:
     return is_instance(source, "h5py", "Dataset")
 
@@ -39,7 +51,19 @@ def has_a_writer(dataset: Any) -> bool:
 def chunks_of(dataset: Any, elements_read: int, is_for_cache: bool) -> _native.Chunks | None:
     """Gives None for any other object, and for a dataset that only h5py can read, or that h5py reads faster."""
     # By the time that a later call uses a cache, a writer may have moved the chunks.
-    if not is_dataset(dataset) or not _is_stored_as_numpy_would(dataset) or (is_for_cache and has_a_writer(dataset)):
+    if (
+        not is_dataset(dataset)
+        or (is_for_cache and has_a_writer(dataset))
+        or not (grid := grid_of(dataset, elements_read))
+    ):
+        return None
+    descriptor, name = dataset.file.id.get_vfd_handle(), f"{dataset.file.filename}:{dataset.name}"
+    return _native.Chunks(descriptor, name, grid, has_a_writer(dataset))
+
+
+def grid_of(dataset: Any, elements_read: int) -> ChunkGrid | None:
+    """Gives None for a dataset that only h5py can read, or that h5py reads faster."""
+    if not _is_stored_as_numpy_would(dataset):
         return None
     # HDF5 holds back what was written last.
     if dataset.file.mode != "r":
@@ -49,10 +73,8 @@ def chunks_of(dataset: Any, elements_read: int, is_for_cache: bool) -> _native.C
         return None
     (offsets, sizes), codes = extents.reshape(-1, 2).T.tolist(), _filters(dataset)
     filters = (_SHUFFLE in codes, _GZIP in codes, sizes) if codes else None
-    descriptor, name = dataset.file.id.get_vfd_handle(), f"{dataset.file.filename}:{dataset.name}"
-    element = name_of(element_type(dataset)), not dataset.dtype.isnative
-    shapes = dataset.shape, dataset.chunks or dataset.shape
-    return _native.Chunks(descriptor, name, element, shapes, offsets, filters, has_a_writer(dataset))
+    dtype, chunk_shape = name_of(element_type(dataset)), dataset.chunks or dataset.shape
+    return ChunkGrid(dtype, not dataset.dtype.isnative, dataset.shape, chunk_shape, offsets, filters)
 
 
 def _filters(dataset: Any) -> list[int]:

@@ -4,13 +4,13 @@ from typing import Any, TypeAlias, final
 
 from ._call import Input
 from ._engine import Settings
+from ._hdf5 import ChunkGrid
 from ._memory import Array, InMemory
 from ._objects import Reader
 
 VERSION: str
 DEFAULT_MAX_PAIRS: int
 NULL: float
-_Shapes: TypeAlias = tuple[Sequence[int], Sequence[int]]
 _Pair: TypeAlias = tuple[int, int]
 
 @final
@@ -28,16 +28,8 @@ class FileStamp:
 
 @final
 class Chunks:
-    def __new__(
-        cls,
-        descriptor: int,
-        name: str,
-        element: tuple[str, bool],
-        shapes: _Shapes,
-        offsets: Any,
-        filters: Any,
-        has_a_writer: bool,
-    ) -> Chunks: ...
+    def __new__(cls, descriptor: int, name: str, grid: ChunkGrid, has_a_writer: bool) -> Chunks: ...
+    def read(self, block: list[tuple[int, int, int]]) -> bytearray: ...
 
 @final
 class Kernel:

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ._dtypes import name_of
-from ._libraries import chunk_edges, element_type, indexed_from_zero, is_thread_safe
+from ._libraries import chunk_edges, element_type, indexed_from_zero, is_instance, is_thread_safe
 from ._memory import MASK_REFUSAL, Array
 
 _MOST_KEPT_BYTES = 256 << 20
@@ -51,6 +51,10 @@ class Reader:
     """
 
     def __init__(self, source: Any, wanted: Block = ()) -> None:
+        if is_instance(source, "xarray", "DataArray", "Variable"):
+            from ._netcdf import with_own_reader  # That module imports xarray.
+
+            source = with_own_reader(source)
         self.source, self._element = indexed_from_zero(source), element_type(source)
         self.dtype = name_of(self._element)
         self.shape = tuple(map(operator.index, source.shape))

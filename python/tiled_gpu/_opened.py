@@ -12,11 +12,12 @@ import numpy as np
 
 from . import _columns, _native, _sparse
 from ._docs import operation
-from ._dtypes import DType, numpy_dtype
+from ._dtypes import DType, name_of, numpy_dtype
 from ._engine import real, settings_of
 from ._indexing import indexed, is_basic, with_all_axes
+from ._libraries import element_type
 from ._memory import Array, InMemory, Source, has_partial_strides, on_host, torch_of
-from ._objects import Reader, can_be_sliced
+from ._objects import can_be_sliced
 from ._on_card import on_card
 
 Step: TypeAlias = tuple[str, Any]
@@ -78,7 +79,7 @@ class Opened:
 
         if isinstance(self._base, Prepared | _native.File):
             return numpy_dtype(_native.copy(Call({}).input(self)).results(None)[0][1])
-        return numpy_dtype((Reader(self._base) if can_be_sliced(self._base) else self._base).dtype)
+        return numpy_dtype(name_of(element_type(self._base)) if can_be_sliced(self._base) else self._base.dtype)
 
     @property
     def T(self) -> Self:
