@@ -5,6 +5,9 @@
 use super::picks::Pick;
 use super::{Stores, View};
 
+/// A row of fewer adjacent elements is copied sooner one by one than by a call of `memcpy`.
+const FEWEST_ELEMENTS_FOR_A_CALL: usize = 5;
+
 /// The columns to take from each row.
 #[derive(Clone, Copy)]
 pub(super) enum Columns<'a> {
@@ -44,7 +47,9 @@ impl View<'_> {
         // unchanged. They also keep each position inside the buffer, which is borrowed exclusively.
         unsafe {
             match (columns, size) {
-                (Columns::All, _) if across == 1 => Stores::Cached.copy(rows, width * size),
+                (Columns::All, _) if across == 1 && width >= FEWEST_ELEMENTS_FOR_A_CALL => {
+                    Stores::Cached.copy(rows, width * size)
+                }
                 (_, 1) => pick_elements::<1>(rows, columns, width, across),
                 (_, 2) => pick_elements::<2>(rows, columns, width, across),
                 (_, 4) => pick_elements::<4>(rows, columns, width, across),

@@ -1,11 +1,9 @@
 //! The indices that a selection takes from one axis, and how they are grouped into long reads.
 
+use super::gather::LONGEST_SPAN_BYTES;
 use super::{Indices, LONGEST_SKIPPED_BYTES, Storage};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
-
-/// A span of a file stays in the core's own cache until its elements are picked.
-const LONGEST_SPAN_BYTES: usize = 256 << 10;
 
 /// A source that prefers large reads is asked for spans that are this many times as long, with gaps as much longer.
 const LARGE_READ_FACTOR: usize = 64;

@@ -1,6 +1,5 @@
 //! Copies between a view and a dense buffer.
 
-use super::gather::Gather;
 use super::{Array, Element, Rect, Storage, Stores, View};
 use crate::{Error, ErrorKind, Result, base::try_filled};
 use ndarray::ArrayView2;
@@ -42,10 +41,8 @@ impl View<'_> {
     pub fn read_into(self, buffer: &mut [u8], stores: Stores) -> Result<()> {
         let bytes = buffer.len();
         let (length, offsets) = self.runs(bytes);
-        if let Storage::File(file, start) = self.storage
-            && let Some(gather) = Gather::of(self)
-        {
-            return gather.read(file, start, buffer);
+        if let (Storage::File(file, _), Some(span_shape)) = (self.storage, self.span_shape()) {
+            return self.gather(file, span_shape, buffer);
         }
         let mut runs = offsets.zip(buffer.chunks_exact_mut(length));
         match self.storage {

@@ -269,15 +269,10 @@ impl<'a> ViewMut<'a> {
     }
 }
 
-fn strided<'a, T: Element>(first: *const T, shape: (usize, usize), strides: &[isize]) -> View<'a> {
-    View {
-        storage: Storage::Pageable(first as usize),
-        dtype: T::DTYPE,
-        shape,
-        strides: (strides[0], strides[1]),
-        missing: None,
-        cached: None,
-    }
+fn strided<'a, T: Element>(first: *const T, (rows, cols): (usize, usize), strides: &[isize]) -> View<'a> {
+    let (rows, cols) = (Axis { length: rows, stride: strides[0] }, Axis { length: cols, stride: strides[1] });
+    // SAFETY: both callers pass the parts of a view of `ndarray`, which reaches only valid elements.
+    unsafe { View::strided(Storage::Pageable(first as usize), T::DTYPE, rows, cols) }
 }
 
 impl<'a, T: Element> From<ArrayView2<'a, T>> for View<'a> {
