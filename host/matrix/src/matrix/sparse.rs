@@ -1,6 +1,6 @@
 //! A sparse matrix in the CSR format, as a source. A matrix in the CSC format is the transpose of one.
 
-use super::entries::Lines;
+use super::entries::{Content, Lines};
 use super::packed::Bounds;
 use super::picks::spans;
 use super::{DType, Indices, Packed, Packing, Source, Storage, View};
@@ -76,8 +76,8 @@ impl<'a> Sparse<'a> {
         Ok(Self {
             shape,
             bounds,
-            indices: Lines::new(indices, count, Some(cols)),
-            values: Lines::new(data, count, None),
+            indices: Lines::new(indices, count, Content::Indices { axis_length: cols }),
+            values: Lines::new(data, count, Content::Values),
         })
     }
 
