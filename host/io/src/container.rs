@@ -43,20 +43,13 @@ fn with_suffix(path: &Path, suffix: Option<&str>) -> PathBuf {
 impl<'a> Container<'a> {
     pub fn open(path: &'a Path, suffix: Option<&'a str>) -> Result<Self> {
         let name = with_suffix(path, suffix);
-        let failed = |cause| Error::io("read", &name, cause);
-
-        // The kind of file is checked first, because opening a pipe would wait for its writer.
-        let metadata = fs::metadata(path).map_err(failed)?;
-        if metadata.is_dir() {
+        if path.is_dir() {
             let help =
                 "name the files with a pattern, such as 'FOLDER/*.npy', 'FOLDER/**/*.npy' or 'FOLDER/**/*.parquet'";
             return Err(Refusal::new("it is a folder among the shards", help).of_path(&name));
-        } else if !metadata.is_file() {
-            let cause = "it is a pipe or a device, and tiles are read out of order";
-            return Err(Refusal::new(cause, "write the data to a file first").of_path(&name));
         }
-        let (stamp, file) = (FileStamp::new(path, &metadata).map_err(failed)?, File::open(path).map_err(failed)?);
-        let contents = recognise(&file, metadata.len() as usize, path, suffix);
+        let (file, stamp, length) = open_regular(path, &name)?;
+        let contents = recognise(&file, length, path, suffix);
         Ok(Self { contents: contents.map_err(|refusal| refusal.of_path(&name))?, file, stamp, path, suffix })
     }
 
@@ -82,6 +75,19 @@ impl<'a> Container<'a> {
         let stamps: Vec<FileStamp> = other_file.into_iter().chain([self.stamp]).collect();
         Ok(Located { file: header.reader(file, name, stamps.clone()), stamps, header })
     }
+}
+
+/// Opens a file, and returns it with its stamp and its length. Messages call the file `name`.
+pub fn open_regular(path: &Path, name: &Path) -> Result<(File, FileStamp, usize)> {
+    let failed = |cause| Error::io("read", name, cause);
+    // The kind of file is checked first, because opening a pipe would wait for its writer.
+    let metadata = fs::metadata(path).map_err(failed)?;
+    if !metadata.is_file() {
+        let cause = "it is a pipe or a device, and tiles are read out of order";
+        return Err(Refusal::new(cause, "write the data to a file first").of_path(name));
+    }
+    let stamp = FileStamp::new(path, &metadata).map_err(failed)?;
+    Ok((File::open(path).map_err(failed)?, stamp, metadata.len() as usize))
 }
 
 /// Reads as many bytes as it takes to recognise a format, or to parse a .npy header.

@@ -74,10 +74,7 @@ fn member_header(member: ZipFile<impl Read>, members_end: usize) -> Result<Heade
     if place.end > members_end || bytes / HIGHEST_COMPRESSION_RATIO > place.len() {
         return Err(Refusal::malformed("a member is larger than the archive has room for"));
     }
-    let start = match is_deflated {
-        true => read_start(DeflateDecoder::new(member)).map_err(Refusal::malformed)?,
-        false => read_start(member)?,
-    };
+    let start = read_member_start(member)?;
     if !npy::has_magic(&start) {
         return Err(Refusal::malformed("the member is not a .npy file"));
     }
@@ -89,6 +86,14 @@ fn member_header(member: ZipFile<impl Read>, members_end: usize) -> Result<Heade
         let checksum = Checksum::new(place, header.bytes(), crc);
         Header { data_start: offset + header.data_start, checked_reader: Some(Arc::new(checksum)), ..header }
     })
+}
+
+/// The first bytes of a member, inflated if they are compressed.
+pub fn read_member_start(member: ZipFile<impl Read>) -> Result<Vec<u8>, Refusal> {
+    match member.compression() == CompressionMethod::DEFLATE {
+        true => read_start(DeflateDecoder::new(member)).map_err(Refusal::malformed),
+        false => Ok(read_start(member)?),
+    }
 }
 
 /// A reader that fails once it has used up an allowance of bytes. It bounds the work that a damaged directory can cause.

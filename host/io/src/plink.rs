@@ -2,10 +2,10 @@
 //!
 //! After three bytes of header, each variant has a row of two bits for each individual, which is padded to whole bytes.
 
+use super::container::open_regular;
 use super::header::{FETCH_AGAIN, Refusal};
 use crate::matrix::{Array, FileStamp, Indices, OpenFile, Packed, Source, Storage, View};
 use crate::{DType, Error, Result};
-use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
@@ -31,7 +31,7 @@ pub struct Genotypes {
 
 impl Genotypes {
     pub fn open(path: &Path) -> Result<Self> {
-        let (file, stamp, length) = open_regular(path)?;
+        let (file, stamp, length) = open_regular(path, path)?;
         let mut header = Vec::new();
         (&file).take(HEADER_BYTES as u64).read_to_end(&mut header).map_err(|cause| Error::io("read", path, cause))?;
         let has_a_row_per_variant = match header[..] {
@@ -73,18 +73,6 @@ impl Genotypes {
     }
 }
 
-/// Opens a file, and returns it with its stamp and its length.
-fn open_regular(path: &Path) -> Result<(File, FileStamp, usize)> {
-    let failed = |cause| Error::io("read", path, cause);
-    // The kind of file is checked first, because opening a pipe would wait for its writer.
-    let metadata = fs::metadata(path).map_err(failed)?;
-    if !metadata.is_file() {
-        return Err(Refusal::new("it is not a regular file", "write the data to a file first").of_path(path));
-    }
-    let stamp = FileStamp::new(path, &metadata).map_err(failed)?;
-    Ok((File::open(path).map_err(failed)?, stamp, metadata.len() as usize))
-}
-
 /// Counts the lines that are not blank in the file with this extension beside the .bed file.
 fn count_lines(bed: &Path, extension: &str) -> Result<(usize, FileStamp)> {
     let path = bed.with_extension(extension);
@@ -94,7 +82,7 @@ fn count_lines(bed: &Path, extension: &str) -> Result<(usize, FileStamp)> {
             Refusal::new(cause, "put its .fam and .bim files in the same folder, under the same name").of_path(bed)
         );
     }
-    let (file, stamp, length) = open_regular(&path)?;
+    let (file, stamp, length) = open_regular(&path, &path)?;
     if length as u64 > LARGEST_LIST_BYTES {
         let cause = format!("it has {length} bytes, and the limit is {LARGEST_LIST_BYTES}");
         return Err(Refusal::new(cause, "split the genotypes, for example by chromosome").of_path(&path));

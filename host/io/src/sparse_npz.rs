@@ -1,12 +1,11 @@
 //! The sparse matrices that `scipy.sparse.save_npz` writes: an .npz archive with a member for each of the matrix's vectors.
 
-use super::container::{Container, Contents, Located, read_start};
+use super::container::{Container, Contents, Located};
 use super::header::{FETCH_AGAIN, Refusal};
 use crate::matrix::{Folded, Sparse, SparseVectors, View};
-use crate::{DType, Error, Result};
-use flate2::read::DeflateDecoder;
+use crate::{DType, Error, Result, npz};
 use std::{fs::File, io::BufReader, path::Path, sync::Arc};
-use zip::{CompressionMethod, ZipArchive};
+use zip::ZipArchive;
 
 /// An open archive that holds a matrix in the CSR or the CSC format.
 pub struct SparseArchive {
@@ -56,9 +55,7 @@ fn format_of(path: &Path) -> Result<Vec<u8>> {
     let file = File::open(path).map_err(|cause| Error::io("read", path, cause))?;
     let read = || {
         let mut archive = ZipArchive::new(BufReader::new(file)).ok()?;
-        let member = archive.by_index_raw(archive.index_for_name("format.npy")?).ok()?;
-        let is_deflated = member.compression() == CompressionMethod::DEFLATE;
-        if is_deflated { read_start(DeflateDecoder::new(member)) } else { read_start(member) }.ok()
+        npz::read_member_start(archive.by_index_raw(archive.index_for_name("format.npy")?).ok()?).ok()
     };
     let mut letters = read().ok_or_else(|| Refusal::new("its member format is damaged", FETCH_AGAIN).of_path(path))?;
     letters.retain(|&byte| byte != 0);
