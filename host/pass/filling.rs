@@ -3,13 +3,13 @@
 //! An operation is planned as if its caches were full, so its first pass gives the same bits as any other. Before a step
 //! reads rows that are still empty, the steps that upload them are put in, and the waits follow as for any other tile.
 
-use super::unpacking::STEPS_PER_POLL;
 use super::{Job, Operands, Pass};
 use crate::base::locked;
 use crate::matrix::{CachedRows, Rect, Stripes};
-use crate::plan::{CacheTraffic, Emit, InCache, Machine, Operand, Outline, Plan, Program, Reachable, Ring, Tile};
+use crate::plan::{CacheTraffic, InCache, Machine, Operand, Plan, Program, Reachable, Step, Tile};
 use crate::{Result, Writable};
 use rangemap::RangeSet;
+use std::ops::Range;
 
 /// What a job does with its caches.
 #[derive(Default)]
@@ -45,10 +45,10 @@ impl<'a> Job<'a> {
             return Ok((job, CacheUse::default()));
         }
         let rows: Vec<_> = names.iter().filter_map(|&name| Some(job.operands.views[name].cached()?.rows)).collect();
-        let filled: Vec<_> = rows.iter().map(|rows| locked(&rows.filled).clone()).collect();
+        let mut filled: Vec<_> = rows.iter().map(|rows| locked(&rows.filled).clone()).collect();
         let is_full = |n: usize| filled[n].gaps(&(0..rows[n].stripes.held())).next().is_none();
 
-        // Filling has a ring of its own, because on the zero-copy route the operation's slots wait for their kernel.
+        // The rows that fill a cache pass through a ring of their own.
         let half = Machine { pinned_budget: machine.pinned_budget / 2, ..machine.clone() };
         if !(0..rows.len()).all(is_full) && job.plan.outline().ring_bytes > half.pinned_budget {
             job = Self::with_unpacking(pass, outputs, (&half, blank), poll)?;
@@ -58,25 +58,30 @@ impl<'a> Job<'a> {
             let source = job.operands.input_unpacked_by_host(rows[n].source).operand;
             caches.push(Cache { name: InCache(name), source, stripes: rows[n].stripes, filled: filled[n].clone() });
         }
-        let (mut outline, operands) = (job.plan.outline(), job.operands.described.clone());
+        let operands = &job.operands.described;
         let sources: Vec<_> = (0..rows.len()).filter(|&n| !is_full(n)).map(|n| operands[caches[n].source]).collect();
-        let ring = Ring::for_operands(&half, &sources)?;
-        let ring = Ring { inward: ring.inward.after(outline.ring_bytes), ..ring };
-        outline.ring_bytes += ring.bytes;
 
-        // The traffic depends on how tiles meet stripes, so it is counted step by step. That takes far less time than the job.
-        let mut plan = Filling { operation: job.plan, machine: machine.clone(), operands, ring, caches, outline };
-        let (mut traffic, mut uploaded, mut steps) = (CacheTraffic::default(), 0, 0usize);
-        let after = plan.walk(&mut |step| {
-            uploaded += step.pcie_bytes(false);
-            traffic.count(&step);
-            steps += 1;
-            if steps.is_multiple_of(STEPS_PER_POLL) { poll() } else { Ok(()) }
-        })?;
-        plan.outline.bytes_uploaded = uploaded;
-        job.plan = Box::new(plan);
-        let filled = rows.into_iter().zip(after.into_iter().map(|cache| cache.filled)).collect();
-        Ok((job, CacheUse { bytes_served: traffic.served(), filled }))
+        let mut traffic = CacheTraffic::default();
+        let note = |step: &Step| {
+            traffic.count(step);
+            if let Step::Fill { to, .. } = *step {
+                filled[names.binary_search(&to.space.0).expect("each cache has been named")].insert(rows_of(to));
+            }
+        };
+        let write = move |program: &mut Program, operation: &dyn Plan| {
+            let mut caches = caches.clone();
+            operation.steps(&mut |step| {
+                for (tile, _) in step.tiles().into_iter().filter(|(tile, _)| tile.bytes() > 0) {
+                    if let Some(cache) = caches.iter_mut().find(|cache| tile.space == cache.name.into()) {
+                        cache.fill(program, tile)?;
+                    }
+                }
+                program.emit(step)
+            })
+        };
+        let device_bytes = job.plan.outline().device_bytes;
+        let job = job.rewritten((machine, &sources, device_bytes), write, note, poll)?;
+        Ok((job, CacheUse { bytes_served: traffic.served(), filled: rows.into_iter().zip(filled).collect() }))
     }
 }
 
@@ -91,8 +96,8 @@ struct Cache {
 
 impl Cache {
     /// Fills the rows of this tile that are empty. They are filled whole, even if the tile has only some columns.
-    fn fill(&mut self, program: &mut Program, source: &Operand, tile: Tile<Reachable>) -> Result<()> {
-        let (cols, element_size) = (source.shape.1, source.element_size);
+    fn fill(&mut self, program: &mut Program, tile: Tile<Reachable>) -> Result<()> {
+        let Operand { shape: (_, cols), element_size, .. } = program.operands()[self.source];
         let top = tile.offset / (cols * element_size);
         let all = Tile::dense(self.name, 0, (self.stripes.held(), cols), element_size);
         for gap in self.filled.gaps(&(top..top + tile.rows)) {
@@ -104,38 +109,8 @@ impl Cache {
     }
 }
 
-struct Filling<'a> {
-    operation: Box<dyn Plan + 'a>,
-    machine: Machine,
-    operands: Vec<Operand>,
-    ring: Ring,
-    caches: Vec<Cache>,
-    outline: Outline,
-}
-
-impl Filling<'_> {
-    /// Emits the steps, and returns the caches as those steps leave them.
-    fn walk(&self, emit: Emit) -> Result<Vec<Cache>> {
-        let (mut program, mut caches) =
-            (Program::new(&self.machine, &self.operands, self.ring, emit), self.caches.clone());
-        self.operation.steps(&mut |step| {
-            for (tile, _) in step.tiles().into_iter().filter(|(tile, _)| tile.bytes() > 0) {
-                if let Some(cache) = caches.iter_mut().find(|cache| tile.space == cache.name.into()) {
-                    cache.fill(&mut program, &self.operands[cache.source], tile)?;
-                }
-            }
-            program.emit(step)
-        })?;
-        Ok(caches)
-    }
-}
-
-impl Plan for Filling<'_> {
-    fn outline(&self) -> Outline {
-        self.outline.clone()
-    }
-
-    fn steps(&self, emit: Emit) -> Result<()> {
-        self.walk(emit).map(drop)
-    }
+/// The rows of a cache that an upload to this tile fills, as a whole or in part.
+fn rows_of(tile: Tile<InCache>) -> Range<usize> {
+    let top = tile.offset / (tile.pitch * tile.element_size);
+    top..top + tile.rows
 }

@@ -11,6 +11,7 @@ mod prologue;
 #[cfg(test)]
 mod read_back_tests;
 mod reference;
+mod rewriting;
 pub mod sample;
 mod task;
 pub mod tiling;

@@ -10,10 +10,7 @@ mod two_bits;
 
 use super::{Job, Operands, Pass};
 use crate::matrix::{Packed, Packing, Picks, Rect};
-use crate::plan::{
-    Emit, Layout, Machine, OnDevice, Operand, Outline, Place, Plan, Program, Reachable, Ring, SLOT_ALIGNMENT, Slots,
-    Step, Tile,
-};
+use crate::plan::{Layout, Machine, OnDevice, Place, Plan, Program, Reachable, SLOT_ALIGNMENT, Slots, Step, Tile};
 use crate::{Result, View, Writable};
 use std::ops::Range;
 
@@ -28,9 +25,6 @@ const LARGEST_BUFFER_BYTES: usize = 64 << 20;
 
 /// A staging buffer for lists of indices is this many times smaller than one for packed bytes.
 const LIST_BUFFER_DIVISOR: usize = 8;
-
-/// Counting this many steps takes about a millisecond.
-pub(super) const STEPS_PER_POLL: usize = 4096;
 
 impl<'a> Job<'a> {
     /// Plans a pass whose operands may be packed. `blank` has no operands yet. `poll` is asked now and then whether to go on.
@@ -51,7 +45,7 @@ impl<'a> Job<'a> {
             let device_bytes = setup.memory.bytes;
             Ok((job, outline, unpackers, device_bytes))
         };
-        let (mut job, mut outline, mut unpackers, mut device_bytes) = plan(machine)?;
+        let (mut job, outline, mut unpackers, mut device_bytes) = plan(machine)?;
         if unpackers.iter().all(Option::is_none) {
             return Ok(job);
         }
@@ -65,57 +59,29 @@ impl<'a> Job<'a> {
             ..machine.clone()
         };
         if device_bytes > machine.device_budget || outline.ring_bytes > rest.pinned_budget {
-            (job, outline, unpackers, device_bytes) = plan(&rest)?;
+            (job, _, unpackers, device_bytes) = plan(&rest)?;
         }
         if device_bytes > machine.device_budget {
             return Err(machine.budget_too_small(device_bytes));
         }
-        let operands = job.operands.described.clone();
-        let ring = Ring::for_operands(&rest, &operands[unpackers.len()..])?;
-        let ring = Ring { inward: ring.inward.after(outline.ring_bytes), ..ring };
-        let outline =
-            Outline { device_bytes, ring_bytes: outline.ring_bytes + ring.bytes, bytes_uploaded: 0, ..outline };
-
-        // How many bytes a tile takes depends on its entries, so the traffic is counted step by step.
-        let (mut staged_bytes, mut uploaded, mut steps) = (vec![0; operands.len()], 0, 0usize);
-        let mut plan = Unpacking { operation: job.plan, machine: machine.clone(), operands, ring, unpackers, outline };
-        plan.steps(&mut |step| {
-            if let Step::Read { operand, to, .. } = step {
+        let added = job.operands.described[unpackers.len()..].to_vec();
+        let write = move |program: &mut Program, operation: &dyn Plan| {
+            let mut unpackers = unpackers.clone();
+            operation.steps(&mut |step| match step {
+                Step::Unpack { operand, part, to } => {
+                    unpackers[operand].as_mut().expect("the operand is packed").unpack(program, part, to)
+                }
+                other => program.emit(other),
+            })
+        };
+        let mut staged_bytes = vec![0; job.operands.views.len()];
+        let count_staged = |step: &Step| {
+            if let Step::Read { operand, to, .. } = *step {
                 staged_bytes[operand] += to.bytes();
             }
-            uploaded += step.pcie_bytes(false);
-            steps += 1;
-            if steps.is_multiple_of(STEPS_PER_POLL) { poll() } else { Ok(()) }
-        })?;
-        plan.outline.bytes_uploaded = uploaded;
-        Ok(Self { plan: Box::new(plan), staged_bytes, ..job })
-    }
-}
-
-struct Unpacking<'a> {
-    operation: Box<dyn Plan + 'a>,
-    machine: Machine,
-    operands: Vec<Operand>,
-    ring: Ring,
-    /// For each of the operation's own operands, what unpacks it, if it is packed.
-    unpackers: Vec<Option<Unpacker<'a>>>,
-    outline: Outline,
-}
-
-impl Plan for Unpacking<'_> {
-    fn outline(&self) -> Outline {
-        self.outline.clone()
-    }
-
-    fn steps(&self, emit: Emit) -> Result<()> {
-        let mut program = Program::new(&self.machine, &self.operands, self.ring, emit);
-        let mut unpackers = self.unpackers.clone();
-        self.operation.steps(&mut |step| match step {
-            Step::Unpack { operand, part, to } => {
-                unpackers[operand].as_mut().expect("the operand is packed").unpack(&mut program, part, to)
-            }
-            other => program.emit(other),
-        })
+        };
+        let job = job.rewritten((machine, &added, device_bytes), write, count_staged, poll)?;
+        Ok(Self { staged_bytes, ..job })
     }
 }
 

@@ -5,11 +5,16 @@ use crate::Result;
 
 /// The plan of the program that `write` writes. It must write the same steps each time that it is called.
 pub struct Recorded<F> {
-    machine: Machine,
-    operands: Vec<Operand>,
-    ring: Ring,
-    outline: Outline,
-    write: F,
+    /// The device that the program is written for.
+    pub machine: Machine,
+    /// The matrices that the program reads and writes.
+    pub operands: Vec<Operand>,
+    /// The ring through which the program stages its operands.
+    pub ring: Ring,
+    /// What the program needs and does in all.
+    pub outline: Outline,
+    /// Writes the program's steps.
+    pub write: F,
 }
 
 impl<F: Fn(&mut Program) -> Result<()> + Sync> Recorded<F> {
