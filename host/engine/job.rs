@@ -6,7 +6,7 @@ use crate::matrix::PinnedAddress;
 use crate::pass::{CacheUse, Job, Operands, Piece, Task};
 use crate::plan::{Machine, Outline};
 use crate::run::{self, Addresses, Timeline};
-use crate::{BusySeconds, Engine, Error, ErrorKind, Report, Result, Route, Span};
+use crate::{BusySeconds, DeviceReport, Engine, Error, ErrorKind, Report, Result, Route, Span};
 use std::{sync::OnceLock, time::Instant};
 
 /// The longest job that the emulator is given without being asked for by name.
@@ -67,16 +67,12 @@ impl Engine {
         self.refuse_long_emulation(outline.emulator_seconds, "about")?;
 
         let (rows, cols) = pass.output().shape();
-        let forecast = Report {
+        let own = DeviceReport {
+            index: share.index,
+            id: properties.id.clone(),
             device: properties.name.clone(),
-            emulated: properties.emulated,
             ptx: properties.arch.to_string(),
-            dry_run: self.settings.dry_run,
-            shape: vec![rows, cols],
-            dtype: pass.output().dtype(),
             seconds: 0.0,
-            estimated_seconds: 0.0,
-            route: if machine.zero_copy { Route::ZeroCopy } else { Route::Copy },
             tiles: outline.tiles,
             plan: outline.summary.clone(),
             bytes_uploaded: outline.bytes_uploaded,
@@ -84,25 +80,23 @@ impl Engine {
             bytes_from_cache: caches.bytes_served,
             device_budget_bytes,
             peak_device_bytes: outline.device_bytes.next_multiple_of(machine.granularity) + share.held_bytes,
-            peak_pinned_bytes: outline.ring_bytes.next_multiple_of(machine.host_page),
             busy_seconds: BusySeconds::default(),
             limited_by: outline.busy_seconds.busiest(),
-            devices: Vec::new(),
-            notices: limit
-                .iter()
-                .filter(|_| outline.ring_bytes > 0)
-                .map(PinningLimit::notice)
-                .chain(outline.notice.clone())
-                .collect(),
-            ozaki: Vec::new(),
-            verification: None,
-            residual: None,
-            least_squares: None,
-            convergence: None,
-            clustering: None,
-            timeline: Vec::new(),
         };
-        let (forecast, writes_a_mapping) = (forecast.on_one_device(share.index, &properties.id), pass.writes_a_mapping);
+        let pinning_notice = limit.iter().filter(|_| outline.ring_bytes > 0).map(PinningLimit::notice);
+        let forecast = Report {
+            emulated: properties.emulated,
+            dry_run: self.settings.dry_run,
+            shape: vec![rows, cols],
+            dtype: pass.output().dtype(),
+            route: if machine.zero_copy { Route::ZeroCopy } else { Route::Copy },
+            plan: own.plan.clone(),
+            peak_pinned_bytes: outline.ring_bytes.next_multiple_of(machine.host_page),
+            limited_by: own.limited_by,
+            notices: pinning_notice.chain(outline.notice.clone()).collect(),
+            ..Report::default()
+        };
+        let (forecast, writes_a_mapping) = (forecast.of_devices(vec![own]), pass.writes_a_mapping);
         let estimate = Estimate::of_job(&outline, properties, machine.zero_copy);
         Ok(Planned { share, job, caches, outline, forecast, estimate, writes_a_mapping, first_k: piece.first_k })
     }
@@ -159,17 +153,16 @@ impl Engine {
         let placed = |span: Span| span.delayed(delay.as_secs_f64()).on_device(share.index);
         let mut ozaki: Vec<_> = job.findings.iter().flat_map(|findings| findings.ozaki()).collect();
         ozaki.iter_mut().for_each(|panel| panel.k = planned.first_k + panel.k.start..planned.first_k + panel.k.end);
-        let report = Report {
+        let own = DeviceReport {
             seconds: began.elapsed().as_secs_f64(),
             bytes_uploaded: timeline.bytes_uploaded,
             bytes_downloaded: timeline.bytes_downloaded,
             bytes_from_cache: timeline.caches.served(),
             busy_seconds: BusySeconds::new(timeline.busy),
             limited_by: timeline.busy.busiest(),
-            ozaki,
-            timeline: timeline.spans.into_iter().flatten().map(placed).collect(),
-            ..forecast.clone()
+            ..forecast.devices[0].clone()
         };
-        Ok(report.on_one_device(share.index, &device.properties().id))
+        let timeline = timeline.spans.into_iter().flatten().map(placed).collect();
+        Ok(Report { ozaki, timeline, ..forecast.clone() }.of_devices(vec![own]))
     }
 }

@@ -8,7 +8,7 @@ use kernels::elementwise::{Format, Kind, StoredArguments};
 use simt::shared::WORD_BYTES;
 
 /// The matrices that a job reads and writes. Adding a matrix gives the [`Port`] through which the program reaches it.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Operands<'a> {
     /// Each matrix, with its rows along its storage.
     pub(crate) views: Vec<View<'a>>,
@@ -42,14 +42,7 @@ pub struct Port {
 
 impl<'a> Operands<'a> {
     pub(crate) fn new(device_in_engine: &DeviceInEngine) -> Self {
-        Self {
-            views: Vec::new(),
-            described: Vec::new(),
-            outputs: Vec::new(),
-            device_in_engine: device_in_engine.clone(),
-            kept: Vec::new(),
-            unpacks: false,
-        }
+        Self { device_in_engine: device_in_engine.clone(), ..Self::default() }
     }
 
     /// Makes the job read through these caches whatever they hold of its inputs.

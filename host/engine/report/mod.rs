@@ -11,7 +11,7 @@ use serde::Serialize;
 /// It serialises to the command's `--json`.
 ///
 /// With several devices, the tiles, the bytes, the budget, the device memory and the busy seconds are totals.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Report {
     /// The GPU's name, or "emulator". If the devices differ, it lists their names with commas between them.

@@ -2,27 +2,27 @@
 
 use super::{BusySeconds, DeviceReport, Report};
 use crate::OzakiPanel;
+use crate::plan::PerLane;
 
 impl Report {
-    /// The report of one job, with the same figures listed for the device that ran it.
-    pub(in crate::engine) fn on_one_device(self, index: usize, id: &str) -> Self {
-        let own = DeviceReport {
-            index,
-            id: id.into(),
-            device: self.device.clone(),
-            ptx: self.ptx.clone(),
-            seconds: self.seconds,
-            tiles: self.tiles,
-            plan: self.plan.clone(),
-            bytes_uploaded: self.bytes_uploaded,
-            bytes_downloaded: self.bytes_downloaded,
-            bytes_from_cache: self.bytes_from_cache,
-            device_budget_bytes: self.device_budget_bytes,
-            peak_device_bytes: self.peak_device_bytes,
-            busy_seconds: self.busy_seconds,
-            limited_by: self.limited_by,
-        };
-        Self { devices: vec![own], ..self }
+    /// The same report, whose totals are those of these devices.
+    pub(in crate::engine) fn of_devices(self, devices: Vec<DeviceReport>) -> Self {
+        let total = |figure: fn(&DeviceReport) -> usize| devices.iter().map(figure).fold(0, usize::saturating_add);
+        let busy = devices.iter().fold(PerLane::default(), |busy, own| own.busy_seconds.plus(&BusySeconds::new(busy)));
+        Self {
+            device: listed(devices.iter().map(|own| &*own.device)),
+            ptx: listed(devices.iter().map(|own| &*own.ptx)),
+            tiles: total(|own| own.tiles),
+            bytes_uploaded: total(|own| own.bytes_uploaded),
+            bytes_downloaded: total(|own| own.bytes_downloaded),
+            bytes_from_cache: total(|own| own.bytes_from_cache),
+            device_budget_bytes: total(|own| own.device_budget_bytes),
+            peak_device_bytes: total(|own| own.peak_device_bytes),
+            busy_seconds: BusySeconds::new(busy),
+            limited_by: if self.dry_run { self.limited_by } else { busy.busiest() },
+            devices,
+            ..self
+        }
     }
 
     /// Adds this job's report to that of the earlier jobs of its request. The result and its verification are this job's.
@@ -56,25 +56,9 @@ impl Report {
         let mut notices = earlier.notices;
         notices.retain(|notice| !self.notices.contains(notice));
         notices.extend(self.notices);
-        let total = |figure: fn(&DeviceReport) -> usize| devices.iter().map(figure).fold(0, usize::saturating_add);
-        let busy = self.busy_seconds.plus(&earlier.busy_seconds);
-        Self {
-            device: listed(devices.iter().map(|own| &*own.device)),
-            ptx: listed(devices.iter().map(|own| &*own.ptx)),
-            tiles: total(|own| own.tiles),
-            bytes_uploaded: total(|own| own.bytes_uploaded),
-            bytes_downloaded: total(|own| own.bytes_downloaded),
-            bytes_from_cache: total(|own| own.bytes_from_cache),
-            device_budget_bytes: total(|own| own.device_budget_bytes),
-            peak_device_bytes: total(|own| own.peak_device_bytes),
-            peak_pinned_bytes: self.peak_pinned_bytes.max(earlier.peak_pinned_bytes),
-            busy_seconds: BusySeconds::new(busy),
-            limited_by: if self.dry_run { self.limited_by } else { busy.busiest() },
-            devices,
-            notices,
-            timeline: earlier.timeline.into_iter().chain(self.timeline).collect(),
-            ..self
-        }
+        let peak_pinned_bytes = self.peak_pinned_bytes.max(earlier.peak_pinned_bytes);
+        let timeline = earlier.timeline.into_iter().chain(self.timeline).collect();
+        Self { peak_pinned_bytes, notices, timeline, devices: Vec::new(), ..self }.of_devices(devices)
     }
 }
 

@@ -11,7 +11,7 @@ use std::{fs::File, sync::Arc};
 const MOST_AXES: usize = 64;
 
 /// Where one array lies in a file, and how it is stored.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Header {
     pub dtype: DType,
     /// Whether the file says only that each element is two raw bytes. NumPy saves bfloat16 that way, but other types too.
@@ -34,18 +34,7 @@ pub struct Header {
 impl Header {
     /// The header of a little-endian array in C order.
     pub fn dense(dtype: DType, shape: Vec<usize>, data_start: usize) -> Self {
-        Self {
-            dtype,
-            is_two_raw_bytes: false,
-            big_endian: false,
-            fortran_order: false,
-            shape,
-            data_start,
-            row_gap: 0,
-            checked_reader: None,
-            deflated: None,
-            parquet: None,
-        }
+        Self { dtype, shape, data_start, ..Self::default() }
     }
 
     /// Fails unless a file of so many bytes holds all of the array.

@@ -152,6 +152,13 @@ pub fn result_bytes(dtype: DType, (rows, cols): (usize, usize)) -> Result<usize>
 
 crate::parse_by_name!(DType);
 
+/// As in NumPy, the default type is f64.
+impl Default for DType {
+    fn default() -> Self {
+        Self::F64
+    }
+}
+
 impl fmt::Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.pad(self.name())

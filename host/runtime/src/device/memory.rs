@@ -16,7 +16,7 @@ pub fn identity(device: &Arc<dyn Device>) -> usize {
 }
 
 /// Tells which memory one of an engine's devices can use in place.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct DeviceInEngine {
     /// The [`identity`] of each of the engine's devices.
     pub devices: Vec<usize>,
