@@ -131,7 +131,6 @@ impl Engine {
             ring: ring.map(|start| (start, outline.ring_bytes)),
             operands: &job.operands.views,
             outputs: &job.operands.outputs,
-            writes_a_file: job.operands.writes_a_file(),
             writes_a_mapping,
         };
         let (mut timeline, delay) =

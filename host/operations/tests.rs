@@ -160,7 +160,6 @@ fn first_race(Job { plan, operands, .. }: &Job, steps: &[(Step, After)]) -> Opti
         ring: Some((pinned_at(unused_address()), plan.outline().ring_bytes)),
         operands: &operands.views,
         outputs: &operands.outputs,
-        writes_a_file: false,
         writes_a_mapping: false,
     };
     let mut check = RaceCheck::default();

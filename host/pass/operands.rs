@@ -109,10 +109,6 @@ impl<'a> Operands<'a> {
         self.views.iter().zip(&self.described).filter(|(_, operand)| operand.is_output).map(|(view, _)| *view).collect()
     }
 
-    pub(crate) fn writes_a_file(&self) -> bool {
-        self.described.iter().any(|operand| operand.is_output && operand.place == Place::File)
-    }
-
     /// What a cache on this device holds of the next operand, if anything.
     fn cached(&self, stored: View<'a>) -> Option<Cached> {
         let part =

@@ -54,7 +54,6 @@ fn run(engine: &Engine, Job { plan, operands, .. }: &Job, dropped_waits: Option<
         ring: Some((ring.start(), ring.bytes())),
         operands: &operands.views,
         outputs: &operands.outputs,
-        writes_a_file: operands.writes_a_file(),
         writes_a_mapping: false,
     };
     let mut timeline = Timeline::new(false, &|_| Ok(()));

@@ -62,7 +62,6 @@ impl StagingRing<'_> {
             ring: Some((slots, self.slots.as_slice().len())),
             operands: &views,
             outputs: &[None, target],
-            writes_a_file: false,
             writes_a_mapping: false,
         };
         // SAFETY: the plan is for these operands, and launches no kernel. The buffer, the ring and the target are all

@@ -14,8 +14,6 @@ pub struct Addresses<'a> {
     pub operands: &'a [View<'a>],
     /// For each operand, the right to write it, if it is an output.
     pub outputs: &'a [Option<Writable<'a>>],
-    /// Whether any output is a file.
-    pub writes_a_file: bool,
     /// Whether an output in pageable memory is a mapped file. It may be an input too.
     pub writes_a_mapping: bool,
 }

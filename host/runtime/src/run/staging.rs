@@ -101,7 +101,9 @@ impl<'scope> Staging<'_, 'scope> {
         };
         match lane {
             _ if is_quick => work(),
-            Lane::Write if self.addresses.writes_a_file => self.threads.spawn_file_write(work),
+            Lane::Write if self.addresses.outputs.iter().flatten().any(|output| is_file(output)) => {
+                self.threads.spawn_file_write(work)
+            }
             _ => self.threads.spawn(work),
         }
     }
