@@ -1,4 +1,4 @@
-//! The largest eigenvalue of a matrix that stays on the device. Only one number crosses the link in each round.
+//! The largest eigenvalue of a matrix that stays on the device. Only one number crosses PCIe in each round.
 //!
 //! `cargo run --example power_iteration`
 

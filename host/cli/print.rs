@@ -56,7 +56,7 @@ fn as_flag(setting: Setting) -> String {
         Setting::KeepDims => "reduce --keepdims".into(),
         Setting::ComplexResult(is_wide) => format!("--dtype {}", if is_wide { "c128" } else { "c64" }),
         Setting::Rotation { first, rank } => format!("transpose --axes {}", Setting::axes(first, rank, ",")),
-        Setting::MultiplyCells => "map mul".into(),
+        Setting::MultiplyElements => "map mul".into(),
         Setting::Transposes(changes) => Setting::each_factor(changes, |factor, transposes| {
             format!("{} --transpose-{factor}", if transposes { "add" } else { "drop" })
         }),

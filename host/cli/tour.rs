@@ -39,7 +39,7 @@ pub fn run(options: &Options) -> Result<()> {
     check_every_element(&mut transpose, &matrix, &transposed, |row, col| col * edge + row)?;
     show(&transpose)?;
 
-    say("2. A zero-copy read. The kernel reads A where it lies, across the link, and writes a copy on the host.")?;
+    say("2. A zero-copy read. The kernel reads A where it lies, over PCIe, and writes a copy on the host.")?;
     let mut zero_copy =
         first.with_settings(settings.route(Route::ZeroCopy))?.transpose(matrix.view().t(), transposed.view_mut())?;
     check_every_element(&mut zero_copy, &matrix, &transposed, |row, col| row * edge + col)?;

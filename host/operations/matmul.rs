@@ -115,7 +115,7 @@ pub(super) fn matmul_shape(factors: [&Input; 2]) -> Result<Vec<usize>> {
         let message = format!("cannot multiply {}: it is a single number, not a matrix", factor.describe(name));
         return Err(Error::new(ErrorKind::Shape, message).with_help(Advice::naming(
             "to scale a matrix, use ",
-            Setting::MultiplyCells,
+            Setting::MultiplyElements,
             "",
         )));
     }

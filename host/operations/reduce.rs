@@ -79,7 +79,7 @@ impl<'a> Request<'a, Reduce> {
 }
 
 impl Engine {
-    /// Several statistics in one pass. Each output is a row or a column, with a cell for each result.
+    /// Several statistics in one pass. Each output is a row or a column, with an element for each result.
     ///
     /// An output may be of any float type. For a minimum or a maximum it may also have the input's type; and for a sum
     /// of integers i64, or u64 if they are unsigned. Those are exact.

@@ -29,7 +29,7 @@ pub fn divide<'a, P: Pass<'a> + 'a>(
     on_part: impl Fn(Rect) -> P,
 ) -> Result<Option<Division<'a>>> {
     let piece = |(device, part)| (device, Piece::new(on_part(part), [output.part(part)]));
-    Ok(Some(Division::new("panels of the result", shares.bands(*output, inputs).into_iter().map(piece))))
+    Ok(Some(Division::new("panels of the result", shares.panels(*output, inputs).into_iter().map(piece))))
 }
 
 /// The check that each sampled element of `output` is the nearest one to the `expected` value.

@@ -61,12 +61,12 @@ pub fn job<'a>(
     })
 }
 
-/// The size of tile that suits a matrix of so many cells of this element size, whatever the budget.
-pub fn useful_cells(cells: usize, element_size: usize) -> usize {
-    (cells / FEWEST_TILES).clamp(SMALLEST_USEFUL_BYTES / element_size, LARGEST_USEFUL_BYTES / element_size)
+/// The size of tile that suits a matrix of so many elements of this element size, whatever the budget.
+pub fn useful_cells(elements: usize, element_size: usize) -> usize {
+    (elements / FEWEST_TILES).clamp(SMALLEST_USEFUL_BYTES / element_size, LARGEST_USEFUL_BYTES / element_size)
 }
 
-/// The cells that a port's part of a tile counts for, with its halo. Whole rows all count as long as the longest.
+/// The elements that a port's part of a tile counts for, with its halo. Whole rows all count as long as the longest.
 fn room_for(port: &Port, tile: (usize, usize), whole_rows: bool) -> usize {
     let part = port.largest(tile);
     if whole_rows { part.rows * tile.1 } else { part.element_count() }
@@ -111,36 +111,36 @@ impl Tiling {
         let ports: Vec<Port> = tiled.iter().map(|tiled| tiled.port.elements).collect();
         let widths = ports.iter().map(|port| operands[port.operand].element_size);
         let ring = Ring::for_operands(machine, operands)?;
-        let (cells, widest) = (Rect::whole(whole).element_count(), widths.clone().fold(1, usize::max));
+        let (elements, widest) = (Rect::whole(whole).element_count(), widths.clone().fold(1, usize::max));
         let transposes_a_file = ports.iter().any(|port| port.transposed && port.shape == whole)
             && operands.iter().any(|operand| operand.place == Place::File && operand.bytes() > LARGEST_USEFUL_BYTES);
         let (useful, slot_count) = match transposes_a_file {
             // The ring keeps a file busy for as long as a kernel takes, so one slot is enough.
-            true => ((cells / 4).min(LARGEST_TRANSPOSED_FILE_BYTES / widest), 1),
-            false => (useful_cells(cells, widest), SLOTS_PER_OPERAND),
+            true => ((elements / 4).min(LARGEST_TRANSPOSED_FILE_BYTES / widest), 1),
+            false => (useful_cells(elements, widest), SLOTS_PER_OPERAND),
         };
-        let slot_count = if machine.zero_copy || cells == 0 { 0 } else { slot_count };
+        let slot_count = if machine.zero_copy || elements == 0 { 0 } else { slot_count };
 
         let smallest = (1, if whole_rows { whole.1 } else { 1 });
-        // So many cells are a whole number of alignments in every slot.
+        // So many elements are a whole number of alignments in every slot.
         let unit = SLOT_ALIGNMENT / widths.clone().fold(usize::MAX, usize::min);
-        let fewest_cells = ports.iter().map(|port| room_for(port, smallest, whole_rows)).fold(1, usize::max);
-        let bytes_per_cell = slot_count * widths.sum::<usize>();
+        let fewest_elements = ports.iter().map(|port| room_for(port, smallest, whole_rows)).fold(1, usize::max);
+        let bytes_per_element = slot_count * widths.sum::<usize>();
         let (whole, operands) = (Rect { top, ..Rect::whole(whole) }, operands.to_vec());
         let mut tiling = Self { whole, shape: (1, 1), whole_rows, ports: tiled, operands, buffers: slot_count };
-        let needed = (fewest_cells.next_multiple_of(unit) * bytes_per_cell).max(tiling.bytes_for(smallest));
+        let needed = (fewest_elements.next_multiple_of(unit) * bytes_per_element).max(tiling.bytes_for(smallest));
         let needed = needed.saturating_add(reserved_bytes);
         if machine.device_budget < needed {
             return Err(machine.budget_too_small(needed));
         }
         let in_ring = |port: &Port| match ring.most_elements(&tiling.operands, port.operand) {
-            cells if whole_rows => (cells / port.shape.1.max(1)).saturating_mul(whole.cols),
-            cells => cells,
+            elements if whole_rows => (elements / port.shape.1.max(1)).saturating_mul(whole.cols),
+            elements => elements,
         };
-        let affordable = match bytes_per_cell {
+        let affordable = match bytes_per_element {
             // With no slots on the device, only the ring limits a tile.
             0 => ports.iter().map(in_ring).fold(usize::MAX, usize::min),
-            _ => (machine.device_budget - reserved_bytes) / bytes_per_cell / unit * unit,
+            _ => (machine.device_budget - reserved_bytes) / bytes_per_element / unit * unit,
         };
         tiling.shape =
             tiling.cheapest_shape(useful, affordable, machine.device_budget - reserved_bytes).ok_or_else(|| {
@@ -210,7 +210,7 @@ impl Tiling {
     }
 
     /// Long rows are cheap to move, but a transposed operand's rows are the other's columns.
-    /// With its halo, a tile has at most `affordable` cells.
+    /// With its halo, a tile has at most `affordable` elements.
     fn cheapest_shape(&self, useful: usize, affordable: usize, budget: usize) -> Option<(usize, usize)> {
         let fits = |&shape: &(usize, usize)| {
             self.element_ports().all(|port| room_for(&port, shape, self.whole_rows) <= affordable.max(1))
@@ -218,10 +218,11 @@ impl Tiling {
         };
         // A halo and the prologue take memory beyond the tile's own, so smaller tiles are tried too.
         let takes_more = self.ports.iter().any(|tiled| tiled.port.elements.halo > 0 || !tiled.port.chain.is_empty());
-        let sizes =
-            successors(Some(useful.min(affordable)), |&cells| (takes_more && cells > 1).then_some(cells * 7 / 8));
+        let sizes = successors(Some(useful.min(affordable)), |&elements| {
+            (takes_more && elements > 1).then_some(elements * 7 / 8)
+        });
         let cost = |&shape: &(usize, usize)| self.seconds(shape);
-        sizes.flat_map(|cells| self.shapes(cells)).filter(fits).min_by(|a, b| cost(a).total_cmp(&cost(b)))
+        sizes.flat_map(|elements| self.shapes(elements)).filter(fits).min_by(|a, b| cost(a).total_cmp(&cost(b)))
     }
 
     fn shapes(&self, most_elements: usize) -> impl Iterator<Item = (usize, usize)> {

@@ -15,7 +15,7 @@ const INPUT_PER_SUMMARIES: usize = 8;
 pub fn divide<'a>(reduction: &Reduction<'a>, outputs: &[Writable<'a>], shares: &Shares) -> Result<Division<'a>> {
     let (columns, results) = (reduction.columns(), reduction.per.count(reduction.input.shape()));
     let (matrix, whole) = (columns.matrix.elements, Rect::whole(columns.matrix.shape()));
-    let mut parts = shares.bands(matrix, &[matrix]);
+    let mut parts = shares.panels(matrix, &[matrix]);
 
     let words_per_column =
         reduction.groups() * Statistic::wanted_for(&reduction.statistics, Some(columns.matrix.value_dtype())).words();

@@ -17,7 +17,7 @@ fn as_keyword(setting: Setting) -> String {
         Setting::KeepDims => "keepdims=True".into(),
         Setting::ComplexResult(is_wide) => format!("dtype=\"complex{}\"", if is_wide { 128 } else { 64 }),
         Setting::Rotation { first, rank } => format!("transpose(a, axes=({}))", Setting::axes(first, rank, ", ")),
-        Setting::MultiplyCells => "tiled_gpu.multiply".into(),
+        Setting::MultiplyElements => "tiled_gpu.multiply".into(),
         // NumPy transposes before the call, so there is never a transpose to leave out.
         Setting::Transposes(changes) => Setting::each_factor(changes, |factor, _| format!("pass {factor}.T")),
     }

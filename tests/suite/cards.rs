@@ -25,7 +25,7 @@ struct Launch {
 }
 
 impl Launch {
-    /// Of a GEMM kernel on plain panels, which have K down their rows.
+    /// The operations of this launch, which is of a GEMM kernel on plain panels. Such panels have K down their rows.
     fn flops(&self) -> f64 {
         let [a, b, _, mode] = &self.arguments[..] else { panic!("{self:?}") };
         let is_triangle = mode[0] & kernels::gemm::mode::UPPER != 0;

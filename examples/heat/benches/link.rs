@@ -1,4 +1,4 @@
-//! The stencil on 16 GiB in a budget of 1 GiB, beside the link's two-way rate. It needs a GPU and 64 GiB on the host.
+//! The stencil on 16 GiB in a budget of 1 GiB, beside the two-way rate of PCIe. It needs a GPU and 64 GiB on the host.
 
 #[path = "../../../benches/main_job/measure.rs"]
 #[allow(dead_code)]

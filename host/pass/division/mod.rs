@@ -2,7 +2,7 @@
 //!
 //! | An operation cuts | With | And merges |
 //! |---|---|---|
-//! | the rows of its result | [`Shares::bands`] | nothing |
+//! | the rows of its result | [`Shares::panels`] | nothing |
 //! | its result in two dimensions | [`Shares::blocks`] | nothing |
 //! | the rows of its input | [`Shares::rows`] | partial results in [`Scratch`], in the devices' order |
 //!

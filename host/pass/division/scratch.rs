@@ -47,7 +47,7 @@ impl Scratch {
     /// As for [`Self::parts`].
     pub unsafe fn stacked<'a>(&self) -> Writable<'a> {
         let storage = Storage::Pageable(self.pages.as_mut_ptr() as usize);
-        // SAFETY: the pages hold these cells, and the caller promises the rest.
+        // SAFETY: the pages hold these elements, and the caller promises the rest.
         unsafe { ViewMut::exclusive(View::dense(storage, self.dtype, (self.count * self.shape.0, self.shape.1))) }
             .into()
     }

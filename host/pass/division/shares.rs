@@ -71,7 +71,7 @@ impl<'a> Shares<'a> {
 
     /// Cuts a matrix into panels of its stored rows, or of its columns if the rows are too few. If one of the `inputs` has the
     /// same shape and is cached, the panels follow that cache.
-    pub fn bands(&self, matrix: View, inputs: &[View]) -> Vec<(usize, Rect)> {
+    pub fn panels(&self, matrix: View, inputs: &[View]) -> Vec<(usize, Rect)> {
         let alike = inputs.iter().filter(|input| input.shape() == matrix.shape());
         let cached = alike
             .flat_map(|&input| [false, true].map(|flip| Some((self.cached_rows(input.transposed_if(flip))?, flip))));
@@ -82,25 +82,25 @@ impl<'a> Shares<'a> {
             (self.cut(if cuts_columns { cols } else { rows }), is_by_columns != cuts_columns)
         });
         let whole = Rect::whole(matrix.shape()).transposed_if(flip);
-        let bands = cuts.into_iter().map(|(device, rows)| (device, whole.with_rows(rows).transposed_if(flip)));
-        bands.filter(|(_, band)| band.element_count() > 0).collect()
+        let panels = cuts.into_iter().map(|(device, rows)| (device, whole.with_rows(rows).transposed_if(flip)));
+        panels.filter(|(_, panel)| panel.element_count() > 0).collect()
     }
 
     /// Cuts a matrix into blocks. It takes the arrangement that uses the most devices, and among those the one whose blocks
     /// have the least total `cost`.
     pub fn blocks(&self, shape: (usize, usize), cost: impl Fn(Rect) -> f64) -> Vec<(usize, Rect)> {
-        let in_bands = |count: usize| -> Vec<(usize, Rect)> {
-            let members = |band: usize| &self.speeds[band * self.count() / count..(band + 1) * self.count() / count];
-            let speeds: Vec<_> = (0..count).map(|band| (band, total(members(band)))).collect();
-            let blocks_of = |(band, rows): (usize, Range<usize>)| {
+        let in_panels = |count: usize| -> Vec<(usize, Rect)> {
+            let members = |panel: usize| &self.speeds[panel * self.count() / count..(panel + 1) * self.count() / count];
+            let speeds: Vec<_> = (0..count).map(|panel| (panel, total(members(panel)))).collect();
+            let blocks_of = |(panel, rows): (usize, Range<usize>)| {
                 let whole = Rect::whole(shape).with_rows(rows);
-                let columns = cut(members(band), shape.1, |share| share).into_iter();
+                let columns = cut(members(panel), shape.1, |share| share).into_iter();
                 columns.map(move |(device, cols)| (device, Rect { left: cols.start, cols: cols.len(), ..whole }))
             };
             cut(&speeds, shape.0, |share| share).into_iter().flat_map(blocks_of).collect()
         };
         let cost = |blocks: &[(usize, Rect)]| blocks.iter().map(|&(_, block)| cost(block)).sum::<f64>();
-        let choices = (1..=self.count()).rev().map(in_bands);
+        let choices = (1..=self.count()).rev().map(in_panels);
         choices.min_by(|a, b| b.len().cmp(&a.len()).then(cost(a).total_cmp(&cost(b)))).unwrap_or_default()
     }
 }
@@ -146,7 +146,7 @@ mod tests {
     }
 
     #[test]
-    fn blocks_and_bands_of_a_triangle_have_areas_in_proportion_to_the_speeds() {
+    fn blocks_and_panels_of_a_triangle_have_areas_in_proportion_to_the_speeds() {
         let (speeds, edge) = ([1.0, 3.0, 2.0, 2.0], 1 << 16);
         let is_near = |area: usize, whole: usize, device: usize| {
             (area as f64 / whole as f64 - speeds[device] / 8.0).abs() < 0.005

@@ -22,7 +22,7 @@ pub enum Setting {
     /// A complex result: of 128 bits if true, and else of 64.
     ComplexResult(bool),
     /// An element-wise product.
-    MultiplyCells,
+    MultiplyElements,
     /// A rotation of an array's axes.
     Rotation {
         /// The axis that comes first after the rotation.
@@ -98,7 +98,7 @@ impl Setting {
             Self::Rotation { first, rank } => {
                 format!("`Request::transpose(a).axes([{}])`", Self::axes(first, rank, ", "))
             }
-            Self::MultiplyCells => "`Request::map(Operator::Mul, ..)`".into(),
+            Self::MultiplyElements => "`Request::map(Operator::Mul, ..)`".into(),
             Self::Transposes(changes) => Self::each_factor(changes, |factor, transposes| match transposes {
                 true => format!("pass `{factor}.t()`"),
                 false => format!("pass `{factor}` without `t()`"),
