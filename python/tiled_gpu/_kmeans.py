@@ -143,5 +143,7 @@ def kmeans(
     figures = {name: call.report[name] for name in ("iterations", "converged", "passes")}
     # The report has no number for an inertia beyond the range of float64.
     inertia = math.inf if call.report["inertia"] is None else call.report["inertia"]
-    private = {"_metric": str(metric), "_preparation": steps, "_statistics": values[2] if measures else None}
-    return KMeansFit(values[0], values[1], inertia, **figures, **private)
+    statistics = values[2] if measures else None
+    return KMeansFit(
+        values[0], values[1], inertia, **figures, _metric=str(metric), _preparation=steps, _statistics=statistics
+    )

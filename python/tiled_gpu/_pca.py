@@ -47,7 +47,8 @@ class Fit:
 
         A missing value takes the mean that its column had in the fit, so the scores of a sample do not depend on the
         other samples. The keywords `missing`, `subtract` and `divide` that `pca` was given apply here too, unless this
-        call has its own. Lazy steps, such as `np.log1p`, belong to an input, so give `a` the same ones.
+        call has its own. Lazy steps, such as `np.log1p`, belong to an input, so give `a` the same ones. A `standardize`
+        step would measure `a` by itself, so give `standardize=True` to `pca` instead.
 
         Parameters
         ----------
