@@ -125,7 +125,7 @@ fn many_queries_pass_by_short_rows() {
 /// A warp loads the summary of 32,768 base rows at once, and deals out 32 candidates at once.
 #[test]
 fn candidates_may_be_crowded_or_far_apart() {
-    let is_close = |row: usize| (1000..1100).contains(&row) || row % 777 == 0 || row >= 33_990;
+    let is_close = |row: usize| (1000..1100).contains(&row) || row.is_multiple_of(777) || row >= 33_990;
     let base = Array2::from_shape_fn((34_000, 1), |(row, _)| if is_close(row) { 0.0 } else { 9.0 });
     let found = engine().pairs(base.view(), Some(array![[0.0]].view().into()), Pairs::within(1.0)).unwrap();
     assert!(found.pairs.column(1).iter().map(|&row| row as usize).eq((0..34_000).filter(|&row| is_close(row))));
