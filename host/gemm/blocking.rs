@@ -109,6 +109,10 @@ impl Blocking {
         let slope = problem.kernel_length(B, tile_rows) as f64 / tile_cols as f64;
         let left_out = (down * (down - 1)) as f64 / 2.0 * slope - down as f64 * (1.0 - slope).max(0.0) / 2.0;
         let left_out = if on_diagonal && problem.region == Region::Triangle { left_out as usize } else { 0 };
+        // Only a block that is the whole result is sure to leave out the tiles above the result's diagonal.
+        let skips_upper = problem.skips_upper && self.format.can_subtract && self.counts(problem) == [1, 1];
+        let above_diagonal = |col: usize| down.min(col * tile_cols / tile_rows);
+        let left_out = if skips_upper { (0..across).map(above_diagonal).sum() } else { left_out };
         let tiles = (down * across).saturating_sub(left_out).max(1);
         LaunchSize { block, tiles, splits: self.splits, k: problem.kernel_k(self.k) }
     }
