@@ -9,7 +9,7 @@
 //!   its row of the mask    ?    00100000   ?       ?    01000010 ...    one word for each 32 base rows
 //! ```
 
-use simt::GlobalMut;
+use simt::{GlobalMut, misc::opaque};
 
 /// The base rows that one word of the mask stands for. A word of the summary stands for as many words of the mask.
 pub const WORD_BITS: usize = u32::BITS as usize;
@@ -28,7 +28,12 @@ impl MaskWriter {
     /// the same word.
     #[inline(always)]
     pub fn store(self, query: usize, word: usize, bits: u32) {
-        if bits != 0 && query < self.bytes.rows() {
+        if bits == 0 {
+            return;
+        }
+        // A filter has no registers to keep the addresses of this rare store from one tile to the next.
+        let query = opaque(query as u32) as usize;
+        if query < self.bytes.rows() {
             self.bytes.set_adjacent_if_inside(query, word * size_of::<u32>(), bits.to_le_bytes());
             // Each bit is added once, so the sum never carries.
             self.summary.atomic_add(query, word / WORD_BITS, 1 << (word % WORD_BITS));

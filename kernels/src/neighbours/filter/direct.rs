@@ -12,7 +12,7 @@
 
 use super::super::bound::{self, LONGEST, QueryTerms, RowTerms};
 use super::super::rows::{Norm, Rows, Stored};
-use super::super::warp_sums::{ADJACENT, load_adjacent, load_elements};
+use super::super::warp_sums::{ADJACENT, load_elements};
 use super::super::{Metric, checks, mask::MaskWriter};
 use super::{HALVES_PER_WORD, QUAD, QUAD_STRIPS, STRIP, index_at, load_halves, mask_bits, store_strips};
 use crate::gemm::pack::TF32_PRECISION;
@@ -44,8 +44,14 @@ const PARTS: usize = HALVES_PER_WORD / ADJACENT;
 /// The lines whose columns are loaded together.
 const STEP_LINES: usize = 4;
 
-/// A lane's elements of one line, for each part and for each fragment of the base.
-type Line = [[[f32; ADJACENT]; BASE_FRAGMENTS]; PARTS];
+/// A step is multiplied in two *halves*. The queries are padded to whole halves.
+const HALF_LINES: usize = STEP_LINES / 2;
+
+/// Something of each line of a half, for each part of a lane's columns.
+type Half<T> = [[T; PARTS]; HALF_LINES];
+
+/// A lane's elements of one part, for each fragment of the base.
+type Elements = [[f32; ADJACENT]; BASE_FRAGMENTS];
 
 /// The tensor cores drop the lowest bits of an f32. Adding this to its bits first rounds the number to the nearest tf32.
 const HALF_OF_LAST_PLACE: u32 = 1 << (f32::MANTISSA_DIGITS - TF32_PRECISION - 1);
@@ -85,14 +91,15 @@ pub fn filter_direct(
             // All loads of the base come first, so that they are in flight together.
             let left = first_line * LINE_COLS + member() * HALVES_PER_WORD;
             let piece = |j: usize| elements.window((rows[j] as usize, left), (1, STEP_LINES * LINE_COLS));
-            let lines = match elements.is_whole_words() {
+            let halves = match elements.is_whole_words() {
                 true => load_step(|j, col| f32::load_aligned(piece(j), 0, col)),
                 false => load_step(|j, col| load_elements(piece(j), 0, col)),
             };
-            for line in 0..STEP_LINES {
-                if (first_line + line) * LINE_COLS < elements.cols() {
-                    let of_base = sums.measure(lines[line], (centre, left + line * LINE_COLS), scale as f32);
-                    sums.multiply((queries, count), first_line + line, of_base);
+            for half in 0..2 {
+                let line = first_line + half * HALF_LINES;
+                if line * LINE_COLS < elements.cols() {
+                    let of_base = sums.measure(halves[half], load_centre(centre, line), scale as f32);
+                    sums.multiply((queries, count), line, of_base);
                 }
             }
         }
@@ -130,16 +137,30 @@ fn lane_query(number: usize) -> usize {
 /// Loads a lane's elements of one step. The arguments of `load` are a fragment of the base, and a column that counts from
 /// the lane's first.
 #[inline(always)]
-fn load_step(load: impl Fn(usize, usize) -> [f32; ADJACENT]) -> [Line; STEP_LINES] {
-    let mut lines = [[[[0.0; ADJACENT]; BASE_FRAGMENTS]; PARTS]; STEP_LINES];
+fn load_step(load: impl Fn(usize, usize) -> [f32; ADJACENT]) -> [Half<Elements>; 2] {
+    let mut halves = [[[[[0.0; ADJACENT]; BASE_FRAGMENTS]; PARTS]; HALF_LINES]; 2];
     for fragment in 0..BASE_FRAGMENTS {
         for line in 0..STEP_LINES {
             for part in 0..PARTS {
-                lines[line][part][fragment] = load(fragment, line * LINE_COLS + part * ADJACENT);
+                let elements = load(fragment, line * LINE_COLS + part * ADJACENT);
+                halves[line / HALF_LINES][line % HALF_LINES][part][fragment] = elements;
             }
         }
     }
-    lines
+    halves
+}
+
+/// Loads a lane's elements of the centre, for the half that starts at this line.
+#[inline(always)]
+fn load_centre(centre: Global<f64>, first_line: usize) -> Half<[f32; ADJACENT]> {
+    let piece = centre.window((0, first_line * LINE_COLS + member() * HALVES_PER_WORD), (1, HALF_LINES * LINE_COLS));
+    let mut half = [[[0.0; ADJACENT]; PARTS]; HALF_LINES];
+    for line in 0..HALF_LINES {
+        for part in 0..PARTS {
+            half[line][part] = from_fn(|e| piece.get_or_zero(0, line * LINE_COLS + part * ADJACENT + e) as f32);
+        }
+    }
+    half
 }
 
 /// What a lane adds up along the base rows of one turn.
@@ -156,49 +177,62 @@ impl Sums {
         nan_unless_finite: 0.0,
     };
 
-    /// Centres and scales a lane's elements of a line, which start at the column `left`. Adds up their squares, and returns
-    /// them in tf32.
+    /// Centres and scales a lane's elements of a half. Adds up their squares, and returns them in tf32.
     #[inline(always)]
     fn measure(
         &mut self,
-        line: Line,
-        (centre, left): (Global<f64>, usize),
+        half: Half<Elements>,
+        centre: Half<[f32; ADJACENT]>,
         scale: f32,
-    ) -> [[FragmentB<Tf32>; BASE_FRAGMENTS]; PARTS] {
-        let mut fragments = [[FragmentB::ZERO; BASE_FRAGMENTS]; PARTS];
-        for part in 0..PARTS {
-            let centre = load_adjacent(centre, 0, left + part * ADJACENT);
-            for j in 0..BASE_FRAGMENTS {
-                let mut rounded = [0; ADJACENT];
-                for e in 0..ADJACENT {
-                    let scaled = (line[part][j][e] - centre[e] as f32) * scale;
-                    self.squares[j] = scaled.fma(scaled, self.squares[j]);
-                    self.nan_unless_finite = line[part][j][e].fma(0.0, self.nan_unless_finite);
-                    rounded[e] = scaled.to_bits().wrapping_add(HALF_OF_LAST_PLACE);
+    ) -> Half<[FragmentB<Tf32>; BASE_FRAGMENTS]> {
+        let mut fragments = [[[FragmentB::ZERO; BASE_FRAGMENTS]; PARTS]; HALF_LINES];
+        for line in 0..HALF_LINES {
+            for part in 0..PARTS {
+                for j in 0..BASE_FRAGMENTS {
+                    fragments[line][part][j] = self.measure_part(j, half[line][part][j], centre[line][part], scale);
                 }
-                fragments[part][j] = FragmentB::from_quarter(rounded);
             }
         }
         fragments
     }
 
-    /// Adds the products of one line of the base with the same line of `count` packed queries.
+    #[inline(always)]
+    fn measure_part(
+        &mut self,
+        fragment: usize,
+        elements: [f32; ADJACENT],
+        centre: [f32; ADJACENT],
+        scale: f32,
+    ) -> FragmentB<Tf32> {
+        let mut rounded = [0; ADJACENT];
+        for e in 0..ADJACENT {
+            let scaled = (elements[e] - centre[e]) * scale;
+            self.squares[fragment] = scaled.fma(scaled, self.squares[fragment]);
+            self.nan_unless_finite = elements[e].fma(0.0, self.nan_unless_finite);
+            rounded[e] = scaled.to_bits().wrapping_add(HALF_OF_LAST_PLACE);
+        }
+        FragmentB::from_quarter(rounded)
+    }
+
+    /// Adds the products of the half that starts at `first_line`, with the same lines of `count` packed queries.
     #[inline(always)]
     fn multiply(
         &mut self,
         (queries, count): (Global<u64>, usize),
-        line: usize,
-        of_base: [[FragmentB<Tf32>; BASE_FRAGMENTS]; PARTS],
+        first_line: usize,
+        of_base: Half<[FragmentB<Tf32>; BASE_FRAGMENTS]>,
     ) {
         for i in 0..QUERY_FRAGMENTS {
             if i * ROWS < count {
-                let upper = load_halves(queries, line, lane_query(2 * i), member());
-                let lower = load_halves(queries, line, lane_query(2 * i + 1), member());
-                for part in 0..PARTS {
-                    let quarter = |numbers: [f32; HALVES_PER_WORD]| from_fn(|e| numbers[part * ADJACENT + e].to_bits());
-                    let of_queries = FragmentA::from_quarters(quarter(upper), quarter(lower));
-                    for j in 0..BASE_FRAGMENTS {
-                        mma(&mut self.products[i][j], of_queries, of_base[part][j]);
+                for line in 0..HALF_LINES {
+                    let upper = load_halves(queries, first_line + line, lane_query(2 * i), member());
+                    let lower = load_halves(queries, first_line + line, lane_query(2 * i + 1), member());
+                    for part in 0..PARTS {
+                        let quarter = |all: [f32; HALVES_PER_WORD]| from_fn(|e| all[part * ADJACENT + e].to_bits());
+                        let of_queries = FragmentA::from_quarters(quarter(upper), quarter(lower));
+                        for j in 0..BASE_FRAGMENTS {
+                            mma(&mut self.products[i][j], of_queries, of_base[line][part][j]);
+                        }
                     }
                 }
             }

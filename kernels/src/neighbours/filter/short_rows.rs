@@ -63,6 +63,7 @@ pub fn filter_short_rows<I: Input>(
     base_tile.load(base.window((0, left * LINE_ELEMENTS), (base.rows(), COLS * LINE_ELEMENTS)));
 
     let (lane_top, _) = warpgroup::coordinates(top, 0);
+    let (mask, own_word) = (MaskWriter { bytes: mask, summary }, lane_left / WORD_BITS);
     let mut accumulators = StackedAccumulators::<LANE_PRODUCTS, I::Accumulator>::zero();
     let mut next_terms = load_terms(query_terms, lane_top);
 
@@ -74,15 +75,21 @@ pub fn filter_short_rows<I: Input>(
         });
         next_terms = load_terms(query_terms, first_query + ROWS);
 
-        let upper = words(accumulators.wait_for_upper(), upper_terms, &base_terms);
-        let lower = words(accumulators.wait_for_lower(), lower_terms, &base_terms);
-        // Most lanes have no candidate at all, so one branch skips their four stores.
-        if upper[0] | upper[1] | lower[0] | lower[1] != 0 {
-            let mask = MaskWriter { bytes: mask, summary };
-            for query in 0..LANE_QUERIES {
-                mask.store(first_query + offset_of(0, query), lane_left / WORD_BITS, upper[query]);
-                mask.store(first_query + offset_of(1, query), lane_left / WORD_BITS, lower[query]);
-            }
+        store(mask, (first_query, own_word), words(accumulators.wait_for_upper(), upper_terms, &base_terms));
+        let first_lower = first_query + warpgroup::ROWS;
+        store(mask, (first_lower, own_word), words(accumulators.wait_for_lower(), lower_terms, &base_terms));
+    }
+}
+
+/// Stores the `words` of a lane's queries in one half of a tile.
+///
+/// Most lanes have no candidate, so one branch skips both stores. The branch also keeps the assembler from waiting for the
+/// lower accumulators before the upper ones have been tested.
+#[inline(always)]
+fn store(mask: MaskWriter, (first_query, word): (usize, usize), words: [u32; LANE_QUERIES]) {
+    if words[0] | words[1] != 0 {
+        for query in 0..LANE_QUERIES {
+            mask.store(first_query + offset_of(0, query), word, words[query]);
         }
     }
 }
