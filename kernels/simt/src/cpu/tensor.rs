@@ -163,11 +163,6 @@ pub(crate) fn to_bf16_pair(pair: [f32; 2]) -> u32 {
     low | high << 16
 }
 
-#[inline(always)]
-pub(crate) fn widen_f16(bits: u16) -> f32 {
-    half::f16::from_bits(bits).to_f32_const()
-}
-
 pub(crate) fn begin_products() {}
 
 pub(crate) fn commit_products() {}

@@ -49,14 +49,6 @@ pub(crate) fn to_bf16_pair([low, high]: [f32; 2]) -> u32 {
     pair
 }
 
-#[inline(always)]
-pub(crate) fn widen_f16(bits: u16) -> f32 {
-    let wide;
-    // SAFETY: touches only registers.
-    unsafe { asm!("cvt.f32.f16 {}, {};", out(reg32) wide, in(reg16) bits, options(pure, nomem, nostack)) };
-    wide
-}
-
 /// `ldmatrix`: each lane names one of the 8 rows of one of 4 matrices, and gets 4 bytes of every matrix.
 /// Each `address(matrix, row)` must be that of a word in the block's shared memory.
 #[inline(always)]

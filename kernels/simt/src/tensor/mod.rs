@@ -51,12 +51,6 @@ pub fn to_bf16_pair(pair: [f32; 2]) -> u32 {
     crate::machine::to_bf16_pair(pair)
 }
 
-/// Converts an f16 to an f32 with one instruction.
-#[inline(always)]
-pub fn widen_f16(bits: u16) -> f32 {
-    crate::machine::widen_f16(bits)
-}
-
 /// Makes this thread's writes to shared memory visible to `wgmma`, which reads by another path than threads do.
 #[inline(always)]
 pub fn fence_before_wgmma() {
