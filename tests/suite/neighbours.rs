@@ -122,6 +122,16 @@ fn many_queries_pass_by_short_rows() {
     );
 }
 
+/// On Hopper, the second 64 queries of a long sweep test their first tile twice.
+#[test]
+fn a_long_sweep_marks_each_candidate_once() {
+    let engine = &engines_of(&[Arch::Sm90a])[0];
+    let rows = 3 * 256 * engine.device().properties().multiprocessors;
+    let (base, queries) = (lattice((rows, 3), 1), lattice((70, 3), 2));
+    let found = engine.pairs(base.view(), Some(queries.view().into()), Pairs::within(0.5)).unwrap();
+    assert!(found.pairs.into_iter().eq(close(&all_distances(base.view(), queries.view(), Metric::L2), 0.5, false).0));
+}
+
 /// A warp loads the summary of 32,768 base rows at once, and deals out 32 candidates at once.
 #[test]
 fn candidates_may_be_crowded_or_far_apart() {

@@ -9,10 +9,13 @@
 //!   its row of the mask    ?    00100000   ?       ?    01000010 ...    one word for each 32 base rows
 //! ```
 
-use simt::{GlobalMut, misc::opaque};
+use simt::partition::THREADS;
+use simt::{GlobalMut, kernel, misc::opaque, thread};
 
 /// The base rows that one word of the mask stands for. A word of the summary stands for as many words of the mask.
 pub const WORD_BITS: usize = u32::BITS as usize;
+
+const CLEARED_PER_THREAD: usize = 4;
 
 /// The mask, as a filter writes it. Both matrices have a row for each query.
 #[derive(Clone, Copy)]
@@ -24,8 +27,8 @@ pub struct MaskWriter {
 }
 
 impl MaskWriter {
-    /// Stores the `bits` of a query's word that has this number, unless they are all zero. No other thread may store
-    /// the same word.
+    /// Stores the `bits` of a query's word that has this number, unless they are all zero. A launch may store each
+    /// word only once.
     #[inline(always)]
     pub fn store(self, query: usize, word: usize, bits: u32) {
         if bits == 0 {
@@ -38,5 +41,14 @@ impl MaskWriter {
             // Each bit is added once, so the sum never carries.
             self.summary.atomic_add(query, word / WORD_BITS, 1 << (word % WORD_BITS));
         }
+    }
+}
+
+/// Clears a summary, which comes as one long row.
+#[kernel(block = THREADS, tile = (1, THREADS * CLEARED_PER_THREAD))]
+pub fn clear_summary(summary: GlobalMut<u64>) {
+    let first = thread::block_idx_x() as usize * THREADS * CLEARED_PER_THREAD + thread::index_in_block();
+    for pass in 0..CLEARED_PER_THREAD {
+        summary.set_if_inside(0, first + pass * THREADS, 0);
     }
 }

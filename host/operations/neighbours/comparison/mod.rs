@@ -19,14 +19,13 @@ pub use reranking::{Forest, Lists, PairList};
 pub use rows::{BASE_TILE, QUERY_TILE, Rows, absent, padded_cols, rows_of};
 
 use super::nth_piece;
-use crate::pass::elementwise::fill_with_zeros;
 use crate::plan::{KernelTime, Layout, Machine, OnDevice, Program, Reachable, Tile};
 use crate::{DType, Metric, Result};
 use instances::{Filter, for_type};
 use kernels::gemm::STEP_ROWS;
 use kernels::neighbours::filter::direct::{FILTER_DIRECT, FilterDirectArguments};
 use kernels::neighbours::frame::{FIND_CENTRE, FIND_SCALE, FindCentreArguments, FindScaleArguments};
-use kernels::neighbours::mask::WORD_BITS;
+use kernels::neighbours::mask::{CLEAR_SUMMARY, ClearSummaryArguments, WORD_BITS};
 use kernels::neighbours::pack::{PACK_ROWS, PackRowsArguments};
 use kernels::neighbours::pack_bytes::{PACK_BYTES, PackBytesArguments};
 use kernels::neighbours::rows::{SHUFFLE, ShuffleArguments};
@@ -347,7 +346,8 @@ impl Comparison {
         let summary_shape = (count * self.summary.rows, positions.div_ceil(ROWS_PER_SUMMARY));
         let summary = Tile::dense(OnDevice, self.summary.offset, summary_shape, size_of::<u64>());
         if summary.rows > 0 {
-            fill_with_zeros(program, Tile::dense(OnDevice, summary.offset, (1, summary.rows * summary.cols), size_of::<u64>()))?;
+            let summary = Tile::dense(OnDevice, summary.offset, (1, summary.rows * summary.cols), size_of::<u64>());
+            program.launch(CLEAR_SUMMARY::instance(), summary.shape(), ClearSummaryArguments { summary })?;
         }
         let summary = summary.recast(size_of::<u32>());
         if method == Method::Direct {

@@ -43,6 +43,9 @@ const HALF: usize = LANE_BASE_ROWS / 2;
 /// In a shorter sweep, holding one warpgroup back would cost more than it saves.
 const SHORTEST_STAGGERED_SWEEP: usize = 3 * COLS;
 
+/// This query lies outside every mask, so nothing is stored for it.
+const NO_QUERY: usize = u32::MAX as usize;
+
 pub(super) const LANE_QUERIES: usize = 2;
 const LANE_PRODUCTS: usize = LANE_QUERIES * LANE_BASE_ROWS;
 
@@ -107,14 +110,12 @@ pub fn filter_wgmma<E: Epilogue, I: Input>(
         warp::sync_warp(); // The warp's copy of the terms is complete.
 
         let is_held_back = tile_left == left && warpgroup::index() == 1 && sweep_length >= SHORTEST_STAGGERED_SWEEP;
-        for _ in 0..1 + u32::from(is_held_back) {
+        for repeat in 0..1 + u32::from(is_held_back) {
             let base_terms = warp_terms.shifted(lane_in_quad, 0);
             let share = LaneShare { products: accumulators.wait(), query_terms, base_terms };
-            share.store::<E>(
-                MaskWriter { bytes: mask, summary },
-                lane_queries,
-                tile_left / LANE_BASE_ROWS + lane_in_quad,
-            );
+            // Each word of the mask may be stored only once.
+            let queries = if E::IS_CONTEST || repeat == 0 { lane_queries } else { [NO_QUERY; LANE_QUERIES] };
+            share.store::<E>(MaskWriter { bytes: mask, summary }, queries, tile_left / LANE_BASE_ROWS + lane_in_quad);
             warp::sync_warp(); // No lane still reads the terms, so the next tile may replace them.
         }
     }
