@@ -8,8 +8,8 @@ use simt::{Global, GlobalMut, group, kernel};
 
 const THREADS: usize = 128;
 
-/// Five blocks leave each thread 96 registers, which a batch needs. The compiler for Blackwell takes more than that.
-const RESIDENT_BLOCKS: usize = if cfg!(target_feature = "sm_90") { 5 } else { 4 };
+/// Four blocks leave each thread 128 registers, which a batch needs.
+const RESIDENT_BLOCKS: usize = 4;
 
 const TILE: (usize, usize) = (128, 64);
 

@@ -55,7 +55,7 @@ impl Format {
     pub fn specialised<R>(self, work: impl Fn(Self) -> R) -> R {
         let flags = self.0 & (IS_TRANSPOSED | HAS_MISSING_VALUES);
         let known = |kind, size| Self(Self::new(kind, size, false, false).0 | flags);
-        let is = |kind, size| self.0 == known(kind, size).0;
+        let is = |kind, size| self.0 - flags == Self::new(kind, size, false, false).0;
         match () {
             _ if is(Kind::Float, 4) => work(known(Kind::Float, 4)),
             _ if is(Kind::Float, 8) => work(known(Kind::Float, 8)),

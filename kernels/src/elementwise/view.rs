@@ -66,9 +66,11 @@ impl<const WRITABLE: bool> NumberView<WRITABLE> {
     #[inline(always)]
     fn first_column<T, const N: usize>(self, bytes: GlobalView<u8, WRITABLE>) -> [u64; N] {
         let own = Self { bytes, format: Format::of_elements::<T>(self.format.0) };
-        match own.format.is_transposed() {
-            true => from_fn(|i| own.bits_at((0, i << own.element_size_log()))),
-            false => from_fn(|i| own.bits_at((i, 0))),
+        // Each arm's offsets are constants. Offsets that depended on the format would each take two registers.
+        match (own.format.is_transposed(), own.format.is_complex()) {
+            (true, false) => from_fn(|i| own.bits_at((0, i * size_of::<T>()))),
+            (true, true) => from_fn(|i| own.bits_at((0, i * size_of::<[T; 2]>()))),
+            (false, _) => from_fn(|i| own.bits_at((i, 0))),
         }
     }
 
