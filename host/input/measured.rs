@@ -102,6 +102,12 @@ impl<'a> Measured<'a> {
         Ok(table)
     }
 
+    /// Whether the input's own steps leave each column with a mean of 0.
+    pub(crate) fn is_centred(&self) -> bool {
+        let last = self.last_statistics(DOWN, PreparedStep::scales);
+        last.is_some_and(|last| last.are_own && last.action != Action::FillIfKnown)
+    }
+
     /// What the report should say about the input's steps.
     pub fn notices(&self) -> Result<Vec<String>> {
         self.input.notices()

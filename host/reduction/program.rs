@@ -27,6 +27,9 @@ const SHORTEST_RUN: usize = 4096;
 /// A matrix that is on the device needs no staging buffers, so its tiles can be as large as a short launch allows.
 const MOST_RESIDENT_ELEMENTS: usize = 1 << 31;
 
+/// A tile that the device unpacks or prepares from its own memory has no upload to overlap, so only its launches limit its size.
+const LARGEST_COMPUTED_TILE_BYTES: usize = 256 << 20;
+
 /// A tile with this many columns occupies any GPU, and a wider one would only need more memory for its summaries.
 const MOST_COLUMNS: usize = 1 << 19;
 
@@ -101,6 +104,8 @@ impl Schedule {
         let mut largest = useful_cells(Rect::whole(input.shape).element_count(), self.summarised.dtype.size());
         if described[input.operand].place == Place::Resident && self.input.chain.is_empty() {
             largest = MOST_RESIDENT_ELEMENTS;
+        } else if matches!(described[input.operand].place, Place::Resident | Place::Packed { percent_uploaded: 0 }) {
+            largest = LARGEST_COMPUTED_TILE_BYTES / self.summarised.dtype.size();
         } else if machine.zero_copy {
             largest = largest.min(Ring::for_operands(machine, described)?.most_elements(described, input.operand));
         }

@@ -345,7 +345,16 @@ fn the_steps_of_the_input_come_before_the_pca() {
         let centred = &prepared - prepared.mean_axis(Axis(0)).unwrap();
         assert_fits(&engine().pca(a.clone(), pca.clone()).unwrap(), &centred, 1e-8);
         assert_fits(&engine().pca(a.clone(), pca.clone().center(false)).unwrap(), &prepared, 1e-8);
-        assert_fits(&engine().pca(a.standardize(), pca).unwrap(), &(&centred / &centred.std_axis(Axis(0), 0.0)), 1e-8);
+        let fit = engine().pca(a.clone().standardize(), pca.clone()).unwrap();
+        assert_fits(&fit, &(&centred / &centred.std_axis(Axis(0), 0.0)), 1e-8);
+        if method == PcaMethod::Gram && shape == (30, 5) {
+            // The step's statistics, the Gram matrix and the scores take a pass each.
+            assert_eq!(fit.report.convergence.unwrap().passes, 3);
+        }
+        // Rows that are selected after the step have means of their own.
+        let some = (&centred / &centred.std_axis(Axis(0), 0.0)).slice_move(s![1.., ..]);
+        let fit = engine().pca(a.standardize().slice(0, 1..shape.0).unwrap(), pca).unwrap();
+        assert_fits(&fit, &(&some - some.mean_axis(Axis(0)).unwrap()), 1e-8);
     }
 }
 

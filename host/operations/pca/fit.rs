@@ -3,7 +3,8 @@
 //! | Method | Passes over the matrix |
 //! |---|---|
 //! | Gram, of few columns | the centred Gram matrix with the means. Its diagonal gives the deviations |
-//! | the same, with steps, missing values or squares out of range | the columns' statistics, then the Gram matrix |
+//! | the same, if the input's last step has centred it | the Gram matrix alone |
+//! | the same, with other steps, missing values or squares out of range | the columns' statistics, then the Gram matrix |
 //! | Gram, of few rows | the columns' statistics, the Gram matrix of the rows, then its eigenvectors times the matrix |
 //! | iterative | the columns' statistics, then `Aᵀ(AQ)` until the residuals are small |
 //!
@@ -67,7 +68,9 @@ pub fn run(pca: &Pca, sequence: &mut Sequence, call: Call, mut outputs: Vec<View
     room.map(|room| sequence.keep(elements, room, arithmetic)).transpose()?;
     sequence.run(&input.passes(), done)?;
     let dense = Dense { sequence, is_on_device: choice.decomposes_on_device, passes, done, end };
-    let mut fit = Fit { pca, dense, a, arithmetic, tolerance, measured: None, prepared_copy: None };
+    // A Gram matrix does not count a column's known values, which its deviation is taken over.
+    let is_centred = input.is_centred() && !(pca.standardize && a.may_be_missing());
+    let mut fit = Fit { pca, dense, a, is_centred, arithmetic, tolerance, measured: None, prepared_copy: None };
     let by_gram = choice.uses_gram.then(|| fit.in_f32_or_f64(Fit::by_gram)).transpose()?;
     let by_gram = by_gram.filter(|found| !fit.has_missed_tolerance(found));
     let iterates = by_gram.is_none();
@@ -135,6 +138,8 @@ struct Fit<'a, 's> {
     dense: Dense<'a, 's>,
     /// The input, through the cache if there is one.
     a: Prepared<'a>,
+    /// Whether the columns' means are known to be 0, so that a Gram matrix tells all their statistics.
+    is_centred: bool,
     /// The type of the passes' arithmetic, which widens to f64 when f32 proves too narrow.
     arithmetic: DType,
     tolerance: f64,
@@ -265,7 +270,7 @@ impl Fit<'_, '_> {
         check_host_memory(self.a.elements, bytes)
             .map_err(|error| error.with_help("the iterative method needs no Gram matrix"))?;
         if cols <= rows
-            && self.a.is_plain()
+            && (self.a.is_plain() || self.is_centred)
             && self.measured.is_none()
             && let Some(found) = self.by_gram_in_one_pass()?
         {
@@ -299,8 +304,9 @@ impl Fit<'_, '_> {
     fn by_gram_in_one_pass(&mut self) -> Result<Option<Found>> {
         let ((rows, cols), centers, dtype) = (self.a.shape(), self.pca.center, self.arithmetic);
         let (mut gram, mut mean) = (self.dense.operand(dtype, (cols, cols))?, vec![0.0f64; 2 * cols]);
-        let outputs = [gram.view_mut(), ViewMut::new(&mut mean, 2, cols)?];
-        self.dense.pass_over_data(Syrk { a: self.a.clone(), centers: true }, outputs, GRAM_SHARE)?;
+        let means = Some(ViewMut::new(&mut mean, 2, cols)?).filter(|_| !self.is_centred);
+        let syrk = Syrk { a: self.a.clone(), centers: means.is_some() };
+        self.dense.pass_over_data(syrk, [gram.view_mut()].into_iter().chain(means), GRAM_SHARE)?;
 
         // The fit needs the means even if it does not centre. Their squares are then added to the Gram matrix again.
         let (remainder, safe) = (mean.split_off(cols), safe_range(dtype));
@@ -315,7 +321,7 @@ impl Fit<'_, '_> {
         // A spread of 0 may also come from numbers so tiny that their squares vanish. Such a column matters only if it is
         // to be standardised, or if the other columns are too few for the components.
         let constant: Vec<usize> = (0..cols).filter(|&col| spreads[col] == 0.0).collect();
-        let may_be_tiny = matches!(self.a.elements.dtype(), DType::F64 | DType::F32 | DType::BF16)
+        let may_be_tiny = (self.is_centred || matches!(self.a.elements.dtype(), DType::F64 | DType::F32 | DType::BF16))
             && constant.iter().any(|&col| mean[col].abs() < *safe.start());
         let would_matter = self.pca.standardize || self.pca.count + constant.len() > cols;
         let columns = match may_be_tiny && would_matter && !self.dense.sequence.is_dry() {
