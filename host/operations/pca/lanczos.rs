@@ -2,7 +2,7 @@
 //! products. The approximate eigenpairs that a basis gives are called Ritz pairs.
 
 use super::dense::{Dense, Matrix};
-use super::spectral;
+use super::spectral::{self, Wanted};
 use super::tall::{self, view};
 use crate::{Result, View, ViewMut};
 use faer::linalg::triangular_solve::solve_upper_triangular_in_place;
@@ -61,7 +61,7 @@ pub fn device_bytes(order: usize, width: usize) -> usize {
 /// Finds `count` pairs from the decomposition of the whole matrix.
 pub fn directly(dense: &mut Dense, matrix: View, count: usize) -> Result<RitzPairs> {
     let (order, _) = matrix.shape();
-    let (mut values, all_vectors) = spectral::decompose(dense, matrix, count)?;
+    let (mut values, all_vectors) = spectral::decompose(dense, matrix, Wanted { count, lower_bound: None })?;
     values.truncate(count);
     let (mut images, mut differences) = (dense.matrix((order, count))?, dense.matrix((order, count))?);
     let leading = all_vectors.view().slice(.., ..count);
@@ -95,6 +95,8 @@ pub fn iterate(
     }
     // This is C in the coordinates of the basis, so its order is the number of vectors in the basis.
     let mut projected = Mat::<f64>::new();
+    // A Ritz value only rises as the basis grows, so the last wanted value of one step is a bound for the next step.
+    let mut lower_bound = None;
 
     loop {
         let old = projected.nrows();
@@ -114,9 +116,13 @@ pub fn iterate(
             continue;
         }
 
-        let wanted = if size == capacity { width.max(size / 2) } else { width };
+        let wanted = match size == capacity {
+            true => Wanted { count: width.max(size / 2), lower_bound: None },
+            false => Wanted { count: width, lower_bound },
+        };
         let (mut values, weights) = spectral::decompose(dense, view(projected.as_ref()), wanted)?;
         let weights = dense.move_to_host(weights)?;
+        lower_bound = Some(values[width - 1]);
         let leading = weights.subcols(0, width);
         dense.set_product(block.view_mut(), of_images, view(leading))?;
         dense.subtract_product(block.view_mut(), of_basis, view(scaled(leading, &values).as_ref()))?;

@@ -1,7 +1,7 @@
 //! The leading eigenpairs of a symmetric matrix. A large matrix is cut down on the device by *spectral divide and conquer*, which
 //! takes only matrix products and Cholesky factorisations. `faer` decomposes the small blocks that remain.
 //!
-//! One split works like this, with σ near the mean of the eigenvalues:
+//! One split works like this, with a number σ that lies among the eigenvalues:
 //!
 //! 1. The *sign* of `A - σI` has the eigenvectors of A, and eigenvalues of ±1. The Newton-Schulz iteration finds it.
 //! 2. `I + sign` and `I - sign` project onto the eigenvectors above σ and below σ. Random vectors that are projected and made
@@ -22,7 +22,7 @@ use crate::pass::operands::TypedTile;
 use crate::pass::whole::OnWholeTiles;
 use crate::pass::{Action, Prepared, PreparedTile};
 use crate::plan::{OnDevice, Program};
-use crate::triangular::{Substitution, Triangular};
+use crate::triangular::{Substitution, Triangular, diagonal_of};
 use crate::{DType, Error, ErrorKind, ResidentMatrix, Result, View, ViewMut};
 use faer::{Mat, MatRef, Side};
 use rayon::prelude::*;
@@ -43,6 +43,15 @@ pub const DEVICE_BYTES_PER_ELEMENT: usize = 9 * size_of::<f64>();
 /// σ lies this share of the eigenvalues' deviation above their mean, because a simple matrix often has an eigenvalue at the mean.
 const OFFSET_FROM_THE_MEAN: f64 = 1.234e-3;
 
+/// The eigenvalues are skewed if their deviation exceeds this share of their mean. Far more of them then lie below the mean than above.
+const SKEWED_DEVIATION: f64 = 0.5;
+
+/// A σ below the mean is at least this share of the mean, because the iteration takes longer the smaller σ is.
+const SMALLEST_SHARE_OF_THE_MEAN: f64 = 1e-3;
+
+/// A lower bound may be an eigenvalue itself, so σ is only this share of the bound.
+const SHARE_OF_A_BOUND: f64 = 0.99;
+
 /// A step of the iteration first multiplies by up to this. Nearer to √3, it would map the largest eigenvalues to nearly 0, and
 /// so magnify their rounding errors.
 const LARGEST_STRETCH: f64 = 1.69;
@@ -57,10 +66,18 @@ const MOST_ROUNDS: usize = 4;
 /// The eigenvalues from the largest down, and their vectors as columns.
 pub type Eigen = (Vec<f64>, Matrix);
 
-/// Finds at least the `wanted` leading pairs of a symmetric matrix, of which both triangles must be given. The columns beyond
+/// The leading eigenpairs that a caller needs.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub count: usize,
+    /// A number that none of their eigenvalues is below, if one is known.
+    pub lower_bound: Option<f64>,
+}
+
+/// Finds at least the `wanted` pairs of a symmetric matrix, of which both triangles must be given. The columns beyond
 /// the last eigenvalue are undefined.
-pub fn decompose(dense: &mut Dense, matrix: View, wanted: usize) -> Result<Eigen> {
-    let largest_leaf = match wanted {
+pub fn decompose(dense: &mut Dense, matrix: View, wanted: Wanted) -> Result<Eigen> {
+    let largest_leaf = match wanted.count {
         _ if dense.sequence.overrides().dense_on_device => LARGEST_LEAF_IN_TESTS,
         ..=LARGEST_LONE_LEAF => LARGEST_LONE_LEAF,
         _ => LARGEST_LEAF,
@@ -110,8 +127,8 @@ struct Division {
     bases: ResidentMatrix,
     /// The sign of the block that is being split. In the end, each row of this matrix is an eigenvector.
     sign: ResidentMatrix,
-    /// How many leading eigenpairs to find.
-    wanted: usize,
+    /// Its bound is in the unit of the blocks, once those are filled.
+    wanted: Wanted,
 }
 
 /// What came of an attempt to split a block.
@@ -137,6 +154,7 @@ impl Division {
         let unit = [unit_for(tall::norm(&dense.norms(matrix)?))];
         let scaled = Prepared::from(matrix).then(Action::Divide, [View::new(&unit, 1, 1)?]);
         dense.run(Copying(scaled), [self.blocks.view_mut()])?;
+        self.wanted.lower_bound = self.wanted.lower_bound.map(|bound| bound / unit[0]);
 
         let (mut unsplit, mut leaves) = (Vec::from_iter(Some(0..order)), Vec::new());
         while let Some(range) = unsplit.pop() {
@@ -153,7 +171,7 @@ impl Division {
                         return Ok(None);
                     }
                     let halves = [range.start + count..range.end, range.start..range.start + count];
-                    unsplit.extend(halves.into_iter().filter(|half| half.start < self.wanted));
+                    unsplit.extend(halves.into_iter().filter(|half| half.start < self.wanted.count));
                 }
                 Split::Equal(value) if range.len() < order => leaves.push((range, Leaf::Equal(value))),
                 Split::Equal(value) => {
@@ -190,6 +208,24 @@ impl Division {
         Ok(values)
     }
 
+    /// Chooses σ for a block whose eigenvalues have this mean and this deviation. The best σ has just the wanted eigenvalues
+    /// above it, or else half of all the eigenvalues.
+    fn choose_sigma(&mut self, dense: &mut Dense, range: &Range<usize>, mean: f64, deviation: f64) -> Result<f64> {
+        let (near_mean, smallest) = (mean + OFFSET_FROM_THE_MEAN * deviation, SMALLEST_SHARE_OF_THE_MEAN * mean);
+        let bound = self.wanted.lower_bound.take();
+        if mean <= 0.0 || deviation <= SKEWED_DEVIATION * mean {
+            return Ok(near_mean);
+        }
+        if let Some(bound) = bound.filter(|&bound| bound >= smallest) {
+            return Ok(SHARE_OF_A_BOUND * bound);
+        }
+        if self.wanted.count - range.start < range.len() / 4 {
+            return Ok(near_mean);
+        }
+        let block = self.blocks.view().slice(range.clone(), range.clone());
+        Ok(geometric_mean(dense, block, smallest)?.unwrap_or(near_mean))
+    }
+
     /// Fills the block's part of `self.sign`.
     fn find_sign(&mut self, dense: &mut Dense, range: &Range<usize>) -> Result<Split> {
         let (order, block) = (range.len() as f64, self.blocks.view().slice(range.clone(), range.clone()));
@@ -207,10 +243,12 @@ impl Division {
             return Ok(Split::Equal(mean));
         }
 
-        // Eigenvalues that are evenly spread lie about `norm / order^1.5` apart.
-        let (mut shift, mut scale) =
-            (-OFFSET_FROM_THE_MEAN * norm / order.sqrt(), 1.0 / (norm * (1.0 + OFFSET_FROM_THE_MEAN)));
-        let mut gap = 0.1 / order.powf(1.5);
+        let deviation = norm / order.sqrt();
+        let sigma = self.choose_sigma(dense, range, mean, deviation)?;
+        let (mut shift, mut scale) = (mean - sigma, 1.0 / (norm + (mean - sigma).abs()));
+        // Eigenvalues that are evenly spread lie about `deviation / order` apart. Skewed ones crowd together below their mean.
+        let spacing = if sigma < mean { deviation.min(3.0 * sigma) } else { deviation } / order;
+        let mut gap = 0.1 * spacing * scale;
         for _ in 0..MOST_ROUNDS {
             let stretches = stretches(gap);
             // SAFETY: the steps are the GEMM's and the mirroring, on separate tiles.
@@ -234,7 +272,7 @@ impl Division {
     /// Replaces a block with two, of which the first has `count` rows. Returns whether that has worked.
     fn split(&mut self, dense: &mut Dense, range: &Range<usize>, count: usize) -> Result<bool> {
         let (mut failure, is_first) = ([0.0; 2], range.len() == self.bases.view().shape().0);
-        let kept_cols = if range.start + count < self.wanted { range.len() } else { count };
+        let kept_cols = if range.start + count < self.wanted.count { range.len() } else { count };
         // SAFETY: the steps are the GEMM's, the prologue, the random numbers' and the triangular ones, on separate tiles.
         let pass = unsafe {
             OnWholeTiles::new([], move |program, _, outputs| {
@@ -271,6 +309,26 @@ impl Division {
         dense.run(pass, [sign, block, bases, ViewMut::new(&mut failure, 1, 2)?])?;
         Ok(failure[0] == 0.0)
     }
+}
+
+/// The geometric mean of the eigenvalues of `block + shift · I`, if they are all positive. For a spectrum that falls like a
+/// power, that is near the median. The eigenvalues have the same product as the pivots of a Cholesky factorisation.
+fn geometric_mean(dense: &mut Dense, block: View, shift: f64) -> Result<Option<f64>> {
+    let (order, _) = block.shape();
+    let (mut roots, mut failure) = (vec![0.0f64; order], [0.0; 2]);
+    // SAFETY: the steps are the prologue and the triangular ones, on separate tiles.
+    let pass = unsafe {
+        OnWholeTiles::new([block.into()], move |program, inputs, outputs| {
+            let &[roots, failure] = outputs else { unreachable!("there are two outputs") };
+            let factor = scratch(program, (order, order));
+            inputs[0].apply(program, factor)?;
+            program.symmetrize(factor, shift)?;
+            program.cholesky(factor, 0, failure.tile.in_space(OnDevice))?;
+            PreparedTile::from(diagonal_of(factor)).apply(program, roots)
+        })
+    };
+    dense.run(pass, [ViewMut::new(&mut roots, order, 1)?, ViewMut::new(&mut failure, 1, 2)?])?;
+    Ok((failure[0] == 0.0).then(|| (roots.iter().map(|root| 2.0 * root.ln()).sum::<f64>() / order as f64).exp()))
 }
 
 /// What each step multiplies by, so that all the magnitudes from `gap` to 1 reach 1 in the fewest steps.
