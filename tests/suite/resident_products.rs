@@ -1,7 +1,7 @@
 //! Products whose factors are on the device already, and which are therefore multiplied without packing.
 
-use crate::cases::{launched, on_one_device};
-use crate::fixtures::noise;
+use crate::cases::{engines_of, launched, on_one_device};
+use crate::fixtures::{noise, say_skipped};
 use ndarray::{Array2, array};
 use simt::launch::Arch;
 use tiled::{Engine, Input, Operation, Request, ResidentMatrix, View};
@@ -10,6 +10,11 @@ const LAYOUTS: [[bool; 2]; 4] = [[false, false], [false, true], [true, false], [
 
 fn engine() -> Engine {
     on_one_device().trace(true).open().unwrap()
+}
+
+/// On the emulator, one engine for the plain thin GEMM, and one for the thin GEMM on the tensor cores.
+fn thin_engines() -> Vec<Engine> {
+    engines_of(&[Arch::Sm75, Arch::Sm90a])
 }
 
 /// A matrix of small integers, whose products and sums are exact in f32.
@@ -47,48 +52,76 @@ fn result_of(engine: &Engine, request: Request<impl Operation + 'static>, kernel
 
 #[test]
 fn thin_products_are_exact_in_every_layout_whether_or_not_their_rows_are_aligned() {
-    let engine = engine();
-    for (m, k, n, kernel) in
-        [(1, 72, 132, "gemv"), (1, 67, 65, "gemv"), (16, 72, 132, "gemm_thin"), (19, 67, 65, "gemm_thin")]
-    {
-        let (a, b) = (integers(m, k, 1), integers(k, n, 2));
-        for [a_by_columns, b_by_columns] in LAYOUTS {
-            let [on_a, on_b] = [(&a, a_by_columns), (&b, b_by_columns)].map(|(x, by)| OnDevice::new(&engine, x, by));
-            assert_eq!(result_of(&engine, Request::matmul(on_a.view(), on_b.view()), kernel), a.dot(&b));
+    for engine in thin_engines() {
+        for (m, k, n, kernel) in [
+            (1, 72, 132, "gemv"),
+            (1, 67, 65, "gemv"),
+            (16, 72, 132, "gemm_thin"),
+            (19, 67, 65, "gemm_thin"),
+            (41, 300, 260, "gemm_thin"),
+        ] {
+            let (a, b) = (integers(m, k, 1), integers(k, n, 2));
+            for [a_by_columns, b_by_columns] in LAYOUTS {
+                let [on_a, on_b] =
+                    [(&a, a_by_columns), (&b, b_by_columns)].map(|(x, by)| OnDevice::new(&engine, x, by));
+                assert_eq!(result_of(&engine, Request::matmul(on_a.view(), on_b.view()), kernel), a.dot(&b));
+            }
         }
     }
 }
 
 #[test]
 fn a_thin_product_shifts_and_scales_columns_of_any_magnitude() {
-    let (engine, a) = (engine(), integers(3, 5, 1));
-    let tiny = f32::from_bits(64);
-    let (shifts, scales) = (array![[0.0, 2f32.powi(127), 64.0 * tiny, 1e6]], array![[1.0, 2f32.powi(123), tiny, 0.5]]);
-    let plain = integers(5, 4, 2);
-    let on_device = OnDevice::new(&engine, &(&plain * &scales + &shifts), false);
-    let prepared = || Input::from(on_device.view()).subtract(shifts.view()).divide(scales.view());
-    assert_eq!(result_of(&engine, Request::matmul(a.view(), prepared()), "gemm_thin"), a.dot(&plain));
+    for engine in thin_engines() {
+        let a = integers(3, 5, 1);
+        let tiny = f32::from_bits(64);
+        let (shifts, scales) =
+            (array![[0.0, 2f32.powi(127), 64.0 * tiny, 1e6]], array![[1.0, 2f32.powi(123), tiny, 0.5]]);
+        let plain = integers(5, 4, 2);
+        let on_device = OnDevice::new(&engine, &(&plain * &scales + &shifts), false);
+        let prepared = || Input::from(on_device.view()).subtract(shifts.view()).divide(scales.view());
+        assert_eq!(result_of(&engine, Request::matmul(a.view(), prepared()), "gemm_thin"), a.dot(&plain));
 
-    let q = integers(4, 3, 3);
-    let expected = plain.t().dot(&plain.dot(&q));
-    assert_eq!(result_of(&engine, Request::gram_matmul(prepared(), q.view()), "gemm_thin"), expected);
+        let q = integers(4, 3, 3);
+        let expected = plain.t().dot(&plain.dot(&q));
+        assert_eq!(result_of(&engine, Request::gram_matmul(prepared(), q.view()), "gemm_thin"), expected);
+    }
 }
 
 #[test]
 fn a_thin_product_fills_missing_values_before_or_after_its_shift() {
-    let (engine, a) = (engine(), integers(3, 3, 1));
-    let (floats, bytes) = (array![[1.0, f32::NAN], [f32::NAN, 4.0], [5.0, 2.0]], array![[1i8, 0], [0, 4], [5, 2]]);
-    let (floats, bytes) = (engine.resident(floats.view()).unwrap(), engine.resident(bytes.view()).unwrap());
-    for b in [Input::from(floats.view()).missing(f64::NAN), Input::from(bytes.view()).missing(0)] {
-        let cases = [
-            (b.clone(), array![[1.0, 3.0], [3.0, 4.0], [5.0, 2.0]]),
-            (b.clone().fill(9.0).subtract(1.0).divide(2.0), array![[0.0, 4.0], [4.0, 1.5], [2.0, 0.5]]),
-            (b.clone().subtract(1.0).fill(9.0), array![[0.0, 9.0], [9.0, 3.0], [4.0, 1.0]]),
-        ];
-        for (b, expected) in cases {
-            assert_eq!(result_of(&engine, Request::matmul(a.view(), b), "affine_table"), a.dot(&expected));
+    for engine in thin_engines() {
+        let a = integers(3, 3, 1);
+        let (floats, bytes) = (array![[1.0, f32::NAN], [f32::NAN, 4.0], [5.0, 2.0]], array![[1i8, 0], [0, 4], [5, 2]]);
+        let (floats, bytes) = (engine.resident(floats.view()).unwrap(), engine.resident(bytes.view()).unwrap());
+        for b in [Input::from(floats.view()).missing(f64::NAN), Input::from(bytes.view()).missing(0)] {
+            let cases = [
+                (b.clone(), array![[1.0, 3.0], [3.0, 4.0], [5.0, 2.0]]),
+                (b.clone().fill(9.0).subtract(1.0).divide(2.0), array![[0.0, 4.0], [4.0, 1.5], [2.0, 0.5]]),
+                (b.clone().subtract(1.0).fill(9.0), array![[0.0, 9.0], [9.0, 3.0], [4.0, 1.0]]),
+            ];
+            for (b, expected) in cases {
+                assert_eq!(result_of(&engine, Request::matmul(a.view(), b), "affine_table"), a.dot(&expected));
+            }
         }
     }
+}
+
+#[test]
+fn the_tensor_cores_add_up_a_thin_product_in_f64() {
+    let engine = engine();
+    if engine.device().properties().f64_slowdown > 2.0 || engine.device().properties().arch == Arch::Sm75 {
+        return say_skipped("the thin GEMM on the f64 tensor cores");
+    }
+    // In f32, the ones would vanish beside 2³⁰.
+    let (a, mut b) = (Array2::ones((2, 40)), Array2::ones((40, 8)));
+    b.row_mut(0).fill(2f32.powi(30));
+    b.row_mut(39).fill(-2f32.powi(30));
+    let [a, b] = [a, b].map(|matrix| OnDevice::new(&engine, &matrix, false));
+    assert_eq!(
+        result_of(&engine, Request::matmul(a.view(), b.view()), "gemm_thin_mma"),
+        Array2::from_elem((2, 8), 38.0)
+    );
 }
 
 /// A size at which the planner wants the tensor cores.

@@ -9,13 +9,14 @@ use crate::{DType, Precision, Result};
 use kernels::elementwise::steps::StepsArguments;
 use kernels::gemm::affine::{AFFINE_TABLE, AffineTableArguments, TABLE_ROWS};
 use kernels::gemm::squares::{EDGE, STEP_K};
-use kernels::gemm::thin::{GEMM_THIN, GemmThinArguments, Signed, Value};
+use kernels::gemm::thin::plain::{GEMM_THIN, GemmThinArguments};
+use kernels::gemm::thin::{Signed, Value, mma::GEMM_THIN_MMA};
 use simt::launch::Instance;
 
 /// With more rows than this, the tensor cores are faster, although they compute a whole tile of 128 rows.
 const MOST_ROWS: usize = 64;
 
-/// K is long and often adds up squares, so the accumulators are emptied as often as a Gram matrix's.
+/// K is long and often adds up squares, so accumulators of f32 are emptied as often as a Gram matrix's.
 const LONGEST_SUM: usize = 4096;
 
 /// The roundings of the kernel's own shifting and scaling, which it does in f32.
@@ -35,29 +36,43 @@ pub fn format(problem: &Problem) -> Option<Format> {
     // The kernel itself applies steps of the simplest form. The prologue applies any others.
     let (stored, chain) = (b.elements, b.chain);
     let is_simple = chain.transposed_if(stored.transposed).shifts_then_scales_columns();
-    let (kernel, packing) = match kernel_for(stored.dtype, stored.transposed).filter(|_| is_simple) {
+    let on_tensor_cores = problem.machine.has_f64_tensor_cores();
+    let (kernel, packing) = match kernel_for(stored.dtype, stored.transposed, on_tensor_cores).filter(|_| is_simple) {
         Some(kernel) => (kernel, Packing::AsStored),
-        None => (GEMM_THIN::<f32, Value, false>::instance(), Packing::Plain(DType::F32)),
+        None => (kernel_for(DType::F32, false, on_tensor_cores)?, Packing::Plain(DType::F32)),
     };
     let has_steps = packing.is_as_stored() && is_prepared;
     let method = Thin { kernel, has_steps, transposed: stored.transposed };
-    Some(Format {
+    let format = Format {
         packing: [as_stored_if_f32(problem, A), packing],
-        longest_sum: LONGEST_SUM,
-        error: Error::Roundings { per_term: 1, fixed: STEP_K + AFFINE_ROUNDINGS },
         ..Format::new(method, Rated { kernel, speed: 0.4, emulated_seconds_per_term: 3e-9 }, DType::F32)
+    };
+    Some(match on_tensor_cores {
+        // The tensor cores add in f64, and each launch rounds its sums to f32 once.
+        true => Format { speed: 0.7, error: Error::Roundings { per_term: 0, fixed: 2 + AFFINE_ROUNDINGS }, ..format },
+        false => {
+            let error = Error::Roundings { per_term: 1, fixed: STEP_K + AFFINE_ROUNDINGS };
+            Format { longest_sum: LONGEST_SUM, error, ..format }
+        }
     })
 }
 
 /// The instance that reads B in this type and orientation, if there is one.
-fn kernel_for(dtype: DType, transposed: bool) -> Option<Instance<GemmThinArguments>> {
-    match (dtype, transposed) {
-        (DType::F32, false) => Some(GEMM_THIN::<f32, Value, false>::instance()),
-        (DType::F32, true) => Some(GEMM_THIN::<f32, Value, true>::instance()),
-        (DType::U8, false) => Some(GEMM_THIN::<u8, Value, false>::instance()),
-        (DType::U8, true) => Some(GEMM_THIN::<u8, Value, true>::instance()),
-        (DType::I8, false) => Some(GEMM_THIN::<u8, Signed, false>::instance()),
-        (DType::I8, true) => Some(GEMM_THIN::<u8, Signed, true>::instance()),
+fn kernel_for(dtype: DType, transposed: bool, on_tensor_cores: bool) -> Option<Instance<GemmThinArguments>> {
+    macro_rules! instance {
+        ($element:ty, $widening:ty) => {
+            match (on_tensor_cores, transposed) {
+                (false, false) => GEMM_THIN::<$element, $widening, false>::instance(),
+                (false, true) => GEMM_THIN::<$element, $widening, true>::instance(),
+                (true, false) => GEMM_THIN_MMA::<$element, $widening, false>::instance().into_family(),
+                (true, true) => GEMM_THIN_MMA::<$element, $widening, true>::instance().into_family(),
+            }
+        };
+    }
+    match dtype {
+        DType::F32 => Some(instance!(f32, Value)),
+        DType::U8 => Some(instance!(u8, Value)),
+        DType::I8 => Some(instance!(u8, Signed)),
         _ => None,
     }
 }

@@ -18,8 +18,9 @@ pub const COLS: usize = 8;
 /// The instruction's K: the products that it adds to each accumulator.
 pub const K: usize = 8;
 
+/// This lane's group, and which of the group's members it is.
 #[inline(always)]
-fn group_and_member() -> (usize, usize) {
+pub fn group_and_member() -> (usize, usize) {
     let lane = warp::lane_id() as usize;
     (lane / 4, lane % 4)
 }
@@ -31,6 +32,12 @@ pub struct FragmentA([f64; 4]);
 impl FragmentA {
     /// A fragment of zeros.
     pub const ZERO: Self = Self([0.0; 4]);
+
+    /// Takes this lane's two numbers of its `upper` row, and of its `lower` row, from registers.
+    #[inline(always)]
+    pub fn from_rows(upper: [f64; 2], lower: [f64; 2]) -> Self {
+        Self([upper[0], lower[0], upper[1], lower[1]])
+    }
 
     /// Loads from a tile that holds A transposed, with K down its rows.
     #[inline(always)]
@@ -56,6 +63,12 @@ pub struct FragmentB([f64; 2]);
 impl FragmentB {
     /// A fragment of zeros.
     pub const ZERO: Self = Self([0.0; 2]);
+
+    /// Takes this lane's two numbers of its column from registers.
+    #[inline(always)]
+    pub fn from_column(numbers: [f64; 2]) -> Self {
+        Self(numbers)
+    }
 
     /// Loads from a tile with K down its rows.
     #[inline(always)]

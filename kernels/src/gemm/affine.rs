@@ -5,7 +5,7 @@
 
 use super::squares::{EDGE, Square};
 use crate::elementwise::steps::{Action, Steps};
-use core::array::from_fn;
+use core::{array::from_fn, hint::select_unpredictable};
 use simt::partition::THREADS;
 use simt::{Float, Global, GlobalMut, kernel, thread};
 
@@ -38,11 +38,11 @@ pub(super) fn prepare(
 ) -> Square<f32> {
     let [power, high, low, factor, filled]: [[f32; EDGE]; TABLE_ROWS] =
         from_fn(|row| table.get_adjacent_or_zero(row, col));
+    // A branch for each element would cost more than the arithmetic that it skips.
     let prepared = |x: f32, j: usize| {
-        let value = (x.fma(power[j], high[j]) + low[j]) * factor[j];
-        if is_missing(x) { filled[j] } else { value }
+        select_unpredictable(is_missing(x), filled[j], (x.fma(power[j], high[j]) + low[j]) * factor[j])
     };
-    from_fn(|i| from_fn(|j| if i < rows { prepared(square[i][j], j) } else { 0.0 }))
+    from_fn(|i| from_fn(|j| select_unpredictable(i < rows, prepared(square[i][j], j), 0.0)))
 }
 
 /// At most one shift, followed by at most one scaling, in the form `(x · power + shift[0] + shift[1]) · factor`.

@@ -21,7 +21,7 @@
 //! |---|---|
 //! | [`plain`] | any product in f32 or f64, with the ladder's lower rungs |
 //! | [`gemv`] | a vector times a matrix, in f64 |
-//! | [`thin`] | a few vectors times a matrix that is already on the device, in f32 |
+//! | [`thin`] | a few vectors times a matrix of f32 or bytes that is already on the device |
 //! | [`gram_gemv`] | `Aᵀ(Aq)`, with one read of A |
 //! | [`bf16x3::unpacked`] | any product in f32, on Hopper's tensor cores |
 //!

@@ -47,6 +47,8 @@ pub(super) struct Squares<T> {
     own: Global<T>,
     is_aligned: bool,
     transposed: bool,
+    /// The thread block's first column.
+    left: usize,
     /// The first value of K that belongs to the thread block's split.
     pub first_k: usize,
     /// The number of values of K in the split.
@@ -58,23 +60,37 @@ pub(super) struct Squares<T> {
 }
 
 impl<T: Element> Squares<T> {
-    /// The squares of the thread block whose columns start at `left`. The grid's y divides K among the splits.
+    /// The squares of the thread block whose columns start at `left`, in the order of the diagram above.
     #[inline(always)]
     pub fn of_thread(b: Global<T>, transposed: bool, left: usize) -> Self {
-        let (thread, split) = (thread::thread_idx_x() as usize, thread::block_idx_y() as usize);
+        let (thread, across) = (thread::thread_idx_x() as usize, COLS / EDGE);
+        let place = if transposed { (thread % SHARERS, thread / SHARERS) } else { (thread / across, thread % across) };
+        Self::at(b, transposed, (left, COLS), place)
+    }
+
+    /// The squares of a thread block that covers `cols` columns from `left` on. This thread is one `sharer` of the block's
+    /// `square`th four columns. The grid's y divides K among the splits.
+    #[inline(always)]
+    pub fn at(b: Global<T>, transposed: bool, (left, cols): (usize, usize), (sharer, square): (usize, usize)) -> Self {
         let whole_k = if transposed { b.cols() } else { b.rows() };
         let k_per_split = whole_k.div_ceil(thread::grid_dim_y() as usize).next_multiple_of(STEP_K);
-        let (first_k, across) = (split * k_per_split, COLS / EDGE);
-        let (part, sharer, square) = match transposed {
-            true => (b.window((left, first_k), (COLS, k_per_split)), thread % SHARERS, thread / SHARERS),
-            false => (b.window((first_k, left), (k_per_split, COLS)), thread / across, thread % across),
+        let first_k = thread::block_idx_y() as usize * k_per_split;
+        let part = match transposed {
+            true => b.window((left, first_k), (cols, k_per_split)),
+            false => b.window((first_k, left), (k_per_split, cols)),
         };
         let (own_k, col) = (sharer * EDGE, square * EDGE);
         let (own, k) = match transposed {
             true => (part.window((col, own_k), (EDGE, k_per_split)), part.cols()),
             false => (part.window((own_k, col), (k_per_split, EDGE)), part.rows()),
         };
-        Self { own, is_aligned: part.is_whole_words(), transposed, first_k, k, sharer, col }
+        Self { own, is_aligned: part.is_whole_words(), transposed, left, first_k, k, sharer, col }
+    }
+
+    /// The stored column of B at which this thread's square for `k` starts.
+    #[inline(always)]
+    pub fn stored_col(self, k: usize) -> usize {
+        if self.transposed { self.first_k + self.sharer * EDGE + k } else { self.left + self.col }
     }
 
     /// This thread's square in the step that starts at `k` of the split. It is cut off where B or the split ends.

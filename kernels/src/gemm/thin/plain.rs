@@ -1,20 +1,16 @@
-//! A GEMM whose result has only a few rows, as in each step of an iterative PCA.
+//! The thin GEMM with fused multiply-adds.
 //!
-//! The large factor B goes from global memory straight into registers, in [squares](super::squares) and in its own type. A
-//! thread multiplies each square by 16 rows of the small factor A, which the whole thread block reads from shared memory.
-//! That makes 256 multiplications for four loads from global memory, which is about what a GPU can do in the time of those loads.
+//! A thread multiplies each of its squares of B by 16 rows of A. That makes 256 multiplications for four loads from global
+//! memory, which is about what a GPU can do in the time of those loads.
 
-use super::affine;
-use super::squares::{COLS, EDGE, SHARERS, STEP_K, Square, Squares, THREADS};
+use super::{Preparation, Signed, Value, WORD, Widening};
 use crate::gemm::mode;
+use crate::gemm::squares::{COLS, EDGE, SHARERS, STEP_K, Square, Squares, THREADS};
 use core::array::from_fn;
 use simt::{Element, Float, Global, GlobalMut, Shared, SharedStages, kernel, thread};
 
 /// The rows of a thread block's tile of the result. Every thread has accumulators for all of them.
 const ROWS: usize = 16;
-
-/// The f32 numbers in a 16-byte word, which one instruction moves to or from shared memory.
-const WORD: usize = 4;
 
 /// One row of A's shared tile holds what one square needs: 4 values of K with 16 numbers each. A word of padding puts the rows
 /// of the eight sharers into different banks.
@@ -26,11 +22,7 @@ type PartialSums = Shared<f32, { ROWS * SHARERS }, { COLS + WORD }>;
 /// Before Hopper, three resident thread blocks would leave each thread too few registers, and it would spill.
 const RESIDENT_BLOCKS: usize = if cfg!(all(target_arch = "nvptx64", not(target_feature = "sm_90"))) { 2 } else { 3 };
 
-/// Computes `c = aᵀb`, in this [`mode`] and with split-K. K runs down the rows of a factor, or along its rows if the factor is
-/// transposed.
-///
-/// `affines` is the [table](super::affine::affine_table) that prepares the stored columns of `b`, or else is empty. If `b`
-/// `has_missing_values`, they are the elements that equal `marker`, and a NaN marks every NaN.
+/// Computes `c = aᵀb`. `affines`, `has_missing_values` and `marker` say how to prepare the elements of `b`.
 #[kernel(
     block = THREADS,
     tile = (ROWS, COLS),
@@ -53,14 +45,9 @@ pub fn gemm_thin<T: Element, W: Widening<T>, const B_TRANSPOSED: bool>(
     a_tiles: SharedStages<f32, SHARERS, { EDGE * ROWS + WORD }, 2>,
     partial_sums: Shared<f32, { ROWS * SHARERS }, { COLS + WORD }>,
 ) {
-    // The tiles are counted down the result first, so that the thread blocks that read one part of B run at the same time.
-    let (block, rows) = (thread::block_idx_x(), c.rows() / thread::grid_dim_y() as usize);
-    let down = rows.div_ceil(ROWS) as u32;
-    let (top, left) = ((block % down) as usize * ROWS, (block / down) as usize * COLS);
+    let (tile, (top, left)) = super::block_tile(c, (ROWS, COLS));
     let squares = Squares::of_thread(b, B_TRANSPOSED, left);
-    let first_stored_col = if B_TRANSPOSED { squares.first_k + squares.sharer * EDGE } else { left + squares.col };
-    let (marker, nan_is_missing) = if has_missing_values { (marker, marker.is_nan()) } else { (f32::NAN, false) };
-    let is_missing = |x: f32| (x == marker) | (nan_is_missing & x.is_nan());
+    let preparation = Preparation::new(affines, has_missing_values, marker);
 
     // In each step a thread brings one word of A to shared memory: the numbers for four rows of the result, at one value of K.
     let thread = thread::thread_idx_x() as usize;
@@ -78,18 +65,13 @@ pub fn gemm_thin<T: Element, W: Widening<T>, const B_TRANSPOSED: bool>(
     for k in (0..squares.k).step_by(STEP_K) {
         let a_tile = a_tiles.stage(k / STEP_K);
         a_tile.set_adjacent(own_k / EDGE, own_k % EDGE * ROWS + own_row, next_a);
-        let mut square = next_b.map(|row| row.map(W::widen));
-        if affines.rows() > 0 {
-            let col = first_stored_col + if B_TRANSPOSED { k } else { 0 };
-            square = affine::prepare(square, squares.stored(k).rows(), (affines, col), is_missing);
-        }
+        let square = preparation.values::<T, W>(squares, k, next_b);
         // The next step's loads are in flight during this step's arithmetic.
         (next_a, next_b) = (load_a(k + STEP_K), squares.load::<WORD>(k + STEP_K));
         thread::sync_threads(); // Each thread reads what others wrote. The next step writes the other tile, and needs no barrier.
-        add_products(&mut sums, a_tile.shifted(squares.sharer, 0), squares.with_k_down(square));
+        add_products(&mut sums, a_tile.shifted(squares.sharer, 0), square);
     }
 
-    let tile = c.window((thread::block_idx_y() as usize * rows, 0), (rows, c.cols())).window((top, left), (ROWS, COLS));
     store(tile, mode, sums, partial_sums.shifted(squares.sharer, squares.col), partial_sums);
 }
 
@@ -120,31 +102,5 @@ fn store(tile: GlobalMut<f32>, mode: u64, sums: [[f32; EDGE]; ROWS], own: Partia
         let old = if mode & mode::ACCUMULATE != 0 { tile.get_or_zero(row, col) } else { 0.0 };
         let new = (0..SHARERS).fold(0.0, |sum, sharer| sum + all.get(row * SHARERS + sharer, col));
         tile.set_if_inside(row, col, old + new);
-    }
-}
-
-/// Says what number an element of type `T` stands for.
-pub trait Widening<T> {
-    /// The exact value of the element.
-    fn widen(element: T) -> f32;
-}
-
-/// The element stands for its own value.
-pub struct Value;
-
-impl<T: Into<f32>> Widening<T> for Value {
-    #[inline(always)]
-    fn widen(element: T) -> f32 {
-        element.into()
-    }
-}
-
-/// The element is a byte in two's complement.
-pub struct Signed;
-
-impl Widening<u8> for Signed {
-    #[inline(always)]
-    fn widen(element: u8) -> f32 {
-        (element as i8).into()
     }
 }
