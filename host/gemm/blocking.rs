@@ -174,8 +174,8 @@ impl Blocking {
         if self.panels(problem) == 1 || problem.output_storage().pcie_bytes() == 0 {
             return 1;
         }
-        let thread_blocks = self.launch(problem, true).tiles * self.splits;
-        (thread_blocks / problem.machine.multiprocessors)
+        // Split-K does not count here, because a block of few tiles is downloaded too soon for strips to gain anything.
+        (self.launch(problem, true).tiles / problem.machine.multiprocessors)
             .clamp(1, MOST_STRIPS)
             .min(self.edge[A].div_ceil(self.strip_alignment()))
     }

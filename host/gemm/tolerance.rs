@@ -34,5 +34,5 @@ pub fn of(problem: &Problem, blocking: &Blocking) -> Tolerance {
     };
     let centering = if problem.centers { error(ROUNDINGS_OF_CENTERING, format.accumulator) } else { 0.0 };
     let relative = summing + preparing(A) + preparing(B) + centering;
-    Tolerance { relative, sums: format.accumulator, totals: epilogues::sum_dtype(problem, blocking) }
+    Tolerance { relative, sums: format.accumulator, totals: epilogues::total_dtype(problem, blocking) }
 }

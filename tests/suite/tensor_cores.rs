@@ -1,6 +1,6 @@
 //! The products on the tensor cores: rounded factors, and f32 in three parts.
 
-use crate::cases::{Layout, Settings, engine, layout, length, on_one_device, one_device, seeded, settings};
+use crate::cases::{Layout, Settings, engine, launched, layout, length, on_one_device, one_device, seeded, settings};
 use crate::fixtures::{Sandbox, load, noise, save};
 use half::{bf16, f16};
 use ndarray::{Array2, array};
@@ -65,6 +65,29 @@ fn every_kernel_is_exact_on_small_integers() {
 }
 
 /// On Hopper too, which gets none of these kernels unless it is asked.
+#[test]
+fn a_result_of_16_bit_floats_is_rounded_once_from_the_sums() {
+    fn check<T: Element + Into<f64> + Default>(engine: &Engine, width: usize, nearest: fn(f32) -> T) {
+        // The sums are exact in f32. Most need more bits than 16-bit floats have, and some are too large for f16.
+        let [a, b] =
+            [(edge(), 131, 1), (131, width, 2)].map(|(m, n, seed)| matrix(m, n, seed, |x| (150.0 * x).round()));
+        let (on_a, on_b) = (engine.resident(a.mapv(nearest).view()), engine.resident(b.mapv(nearest).view()));
+        let mut c = Array2::<T>::default((edge(), width));
+        let report = engine.matmul(on_a.unwrap().view(), on_b.unwrap().view(), c.view_mut()).unwrap();
+        let rounds_in_the_gemm = engine.device().properties().arch == Arch::Sm90a;
+        assert_eq!(launched(&report, "gemm_wgmma_rounding"), rounds_in_the_gemm, "{}", report.plan);
+        assert_eq!(launched(&report, "blend"), !rounds_in_the_gemm);
+        assert!(wide(&c) == wide(&a.dot(&b).mapv(nearest)));
+    }
+    for engine in engines_like(on_one_device()) {
+        // Only rows of whole words take the stores of pairs.
+        for width in [edge(), edge().next_multiple_of(8)] {
+            check(&engine, width, bf16::from_f32);
+            check(&engine, width, f16::from_f32);
+        }
+    }
+}
+
 #[test]
 fn the_kernels_of_an_rtx_card_and_of_an_a100_are_exact() {
     fn check<T: Element + Copy + Into<f64>>(builder: tiled::Builder, cell: fn(f32) -> T, kernel: &str) {

@@ -6,9 +6,16 @@ use crate::gemm::problem::{A, B, Problem};
 use crate::gemm::{blocking::Blocking, matrix::Home, region::Region};
 use crate::plan::{Layout, Place, Slots};
 
-/// The real type in which a block's whole sums are held.
-pub fn sum_dtype(problem: &Problem, blocking: &Blocking) -> DType {
+/// The real type in which a block's whole sums are added up.
+pub fn total_dtype(problem: &Problem, blocking: &Blocking) -> DType {
     if totals::are_needed(problem, blocking) { DType::F64 } else { blocking.format.accumulator }
+}
+
+/// The real type in which a block's whole sums are stored. That is the output's type if the GEMM kernel itself rounds them.
+pub fn sum_dtype(problem: &Problem, blocking: &Blocking) -> DType {
+    let takes_one_launch = blocking.panels(problem) == 1 && !totals::are_needed(problem, blocking);
+    let are_final = takes_one_launch && problem.region == Region::All && problem.blend.is_none();
+    blocking.format.rounds_to.filter(|_| are_final).unwrap_or_else(|| total_dtype(problem, blocking))
 }
 
 /// Whether the GEMM kernel itself subtracts its sums from a tile, so that no blend has to follow.

@@ -15,5 +15,5 @@ mod buffers;
 mod block;
 
 pub use block::Block;
-pub use buffers::{Buffers, bytes_touched_at_end, sum_dtype, waits_for_downloads, writes_output};
+pub use buffers::{Buffers, bytes_touched_at_end, total_dtype, waits_for_downloads, writes_output};
 pub use totals::bytes_touched_per_panel;

@@ -33,6 +33,8 @@ pub struct Format {
     pub accumulator: DType,
     /// Whether the kernel knows the modes that subtract from the lower triangle of its result.
     pub can_subtract: bool,
+    /// The type of output to which the format can round its sums by itself, if one launch makes the whole sums.
+    pub rounds_to: Option<DType>,
     /// The most products that one accumulator may add up. This is a whole number of the kernel's steps.
     pub longest_sum: usize,
     pub error: Error,
@@ -130,7 +132,7 @@ pub struct Launch {
     pub b: PreparedTile,
     /// Where the strip starts in the block, in real numbers.
     pub corner: (usize, usize),
-    /// One matrix for each split, stacked.
+    /// One matrix for each split, stacked. Its elements are smaller than accumulators if the kernel must round its sums.
     pub accumulators: Tile<Reachable>,
     pub splits: usize,
     /// The kernel's [`mode`](kernels::gemm::mode).
@@ -184,6 +186,7 @@ impl Format {
             packing: [Packing::Plain(accumulator); 2],
             accumulator,
             can_subtract: false,
+            rounds_to: None,
             longest_sum: usize::MAX,
             error: Error::Roundings { per_term: 1, fixed: 0 },
             fineness_of_k: USUAL_FINENESS,

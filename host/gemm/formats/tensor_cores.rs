@@ -9,7 +9,8 @@ use crate::plan::{Program, Reachable, Tile};
 use crate::{DType, Precision, Result};
 use kernels::gemm::pack::{BF16_PRECISION, PACK, PackArguments, Same, TF32_PRECISION, Truth};
 use kernels::gemm::plain::GemmPlainPipelinedArguments;
-use kernels::gemm::{mma::GEMM_MMA, mma_wide::GEMM_MMA_WIDE, wgmma::GEMM_WGMMA};
+use kernels::gemm::wgmma::{GEMM_WGMMA, GEMM_WGMMA_ROUNDING, GemmWgmmaRoundingArguments};
+use kernels::gemm::{mma::GEMM_MMA, mma_wide::GEMM_MMA_WIDE};
 use simt::launch::Instance;
 use simt::tensor::{Bf16, F16, Tf32};
 
@@ -65,6 +66,8 @@ impl Packer {
 struct Packed {
     packers: [Packer; 2],
     gemm: Plain,
+    /// The kernel that takes the place of `gemm` for a result of 16-bit floats.
+    rounding: Option<Instance<GemmWgmmaRoundingArguments>>,
 }
 
 impl Multiplier for Packed {
@@ -73,8 +76,13 @@ impl Multiplier for Packed {
         program.launch(self.packers[side].kernel, packed.shape(), arguments)
     }
 
-    fn multiply(&self, program: &mut Program, launch: Launch) -> Result<()> {
-        self.gemm.multiply(program, launch)
+    fn multiply(&self, program: &mut Program, launch @ Launch { a, b, accumulators: c, .. }: Launch) -> Result<()> {
+        match self.rounding.filter(|_| c.element_size == size_of::<u16>()) {
+            Some(kernel) => {
+                program.launch(kernel, c.shape(), GemmWgmmaRoundingArguments { a: a.tile, b: b.elements.tile, c })
+            }
+            None => self.gemm.multiply(program, launch),
+        }
     }
 }
 
@@ -85,7 +93,7 @@ pub fn format(name: &'static str, packers: [Packer; 2], gemm: Candidate, accumul
         // Narrower types may get the kernel with wide tiles, which cannot subtract.
         can_subtract: accumulator == DType::F64,
         packing: packers.map(|packer| Packing::Swizzled(packer.layout)),
-        ..Format::new(Packed { packers, gemm: Plain(gemm.kernel) }, gemm, accumulator)
+        ..Format::new(Packed { packers, gemm: Plain(gemm.kernel), rounding: None }, gemm, accumulator)
     }
 }
 
@@ -122,5 +130,16 @@ pub fn narrow(problem: &Problem) -> Option<Format> {
         return None;
     };
     let gemm = Rated::on_tensor_cores(&problem.machine, ranked, share_of_bf16)?;
-    Some(Format { error: TOWARDS_ZERO, ..format(name, packers, gemm, DType::F32) })
+    let rounding = match problem.output.dtype {
+        DType::F16 if both_are(DType::F16) => Some(GEMM_WGMMA_ROUNDING::<F16>::instance()),
+        DType::BF16 if both_are(DType::BF16) => Some(GEMM_WGMMA_ROUNDING::<Bf16>::instance()),
+        _ => None,
+    };
+    let rounding = rounding.filter(|kernel| problem.machine.can_run(kernel));
+    Some(Format {
+        method: Box::new(Packed { packers, gemm: Plain(gemm.kernel), rounding }),
+        rounds_to: rounding.map(|_| problem.output.dtype),
+        error: TOWARDS_ZERO,
+        ..format(name, packers, gemm, DType::F32)
+    })
 }

@@ -52,7 +52,7 @@ macro_rules! elements {
         }
     )*};
 }
-elements!(u8, u16, u32, u64, Word, i8, i32, f32, f64);
+elements!(u8, u16, u32, u64, Word, i8, i16, i32, f32, f64);
 
 /// What memory can update atomically: `u32`, `i32` and `u64`, whose sums wrap around, and `f32` and `f64`.
 pub trait Atomic: Element + sealed::AtomicSteps {}

@@ -1,4 +1,7 @@
-//! The bits of a GEMM kernel's `mode`. With none of them, it computes all of `c`, and overwrites it.
+//! The bits of a GEMM kernel's `mode`.
+
+/// With none of the bits, a kernel computes all of `c`, and overwrites it.
+pub const OVERWRITE: u64 = 0;
 
 /// Adds to `c`.
 pub const ACCUMULATE: u64 = 1;

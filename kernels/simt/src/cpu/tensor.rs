@@ -163,6 +163,11 @@ pub(crate) fn to_bf16_pair(pair: [f32; 2]) -> u32 {
     low | high << 16
 }
 
+#[inline(always)]
+pub(crate) fn to_f16(number: f32) -> u16 {
+    half::f16::from_f32_const(number).to_bits()
+}
+
 pub(crate) fn begin_products() {}
 
 pub(crate) fn commit_products() {}

@@ -49,6 +49,14 @@ pub(crate) fn to_bf16_pair([low, high]: [f32; 2]) -> u32 {
     pair
 }
 
+#[inline(always)]
+pub(crate) fn to_f16(number: f32) -> u16 {
+    let bits;
+    // SAFETY: touches only registers.
+    unsafe { asm!("cvt.rn.f16.f32 {}, {};", out(reg16) bits, in(reg32) number, options(pure, nomem, nostack)) };
+    bits
+}
+
 /// `ldmatrix`: each lane names one of the 8 rows of one of 4 matrices, and gets 4 bytes of every matrix.
 /// Each `address(matrix, row)` must be that of a word in the block's shared memory.
 #[inline(always)]

@@ -51,6 +51,12 @@ pub fn to_bf16_pair(pair: [f32; 2]) -> u32 {
     crate::machine::to_bf16_pair(pair)
 }
 
+/// Rounds a number to the nearest f16 with one instruction.
+#[inline(always)]
+pub fn to_f16(number: f32) -> u16 {
+    crate::machine::to_f16(number)
+}
+
 /// Makes this thread's writes to shared memory visible to `wgmma`, which reads by another path than threads do.
 #[inline(always)]
 pub fn fence_before_wgmma() {
