@@ -23,7 +23,7 @@ use std::iter::successors;
 
 /// A panel of a matrix that is on the device has up to this many elements. Each panel costs about 15 launches, and one
 /// update of every cluster's sums.
-const MOST_RESIDENT_ELEMENTS: usize = 1 << 28;
+const MOST_RESIDENT_ELEMENTS: usize = 1 << 30;
 
 /// A panel that is uploaded or converted has up to this many elements.
 const MOST_STAGED_ELEMENTS: usize = 1 << 26;

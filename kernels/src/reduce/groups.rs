@@ -18,7 +18,7 @@ use super::summary::{Summary, WORDS, Wanted};
 use super::value::Value;
 use crate::elementwise::Format;
 use core::array::from_fn;
-use simt::{Element, Global, GlobalMut, Shared, kernel, partition::THREADS, thread};
+use simt::{Element, Global, GlobalMut, Shared, kernel, partition::THREADS, thread, warp};
 
 /// The size of the values of a batch. The numbers of their rows need registers too.
 pub const BATCH_BYTES: usize = 64;
@@ -70,6 +70,11 @@ pub fn summarise_groups<T: Element + Into<u64>, V: Value, const N: usize>(
         let label = key(0).label();
         let length = (0..N as u32).map(|i| u32::from(key(i).label() == label)).sum::<u32>().min(left_over);
         let elements = from_fn(|i| element(if (i as u32) < length { key(i as u32) } else { key(0) }.row()));
+        // Each lane asks for one row of the next batch, which is then in L2 when its turn comes.
+        let ahead = length + warp::lane_id() % N as u32;
+        if ahead < left_over && !is_transposed {
+            column.prefetch(key(ahead).row() as usize, 0);
+        }
         Batch::<V, N>::decode(elements, length, task).add_to(running, task, |index| key(index).row());
 
         if length == left_over || key(length).label() != label {

@@ -5,6 +5,7 @@ use super::{Comparison, Limit, Meeting, Method, QUERY_TILE, Question, Rows, abse
 use crate::operations::neighbours::pieces;
 use crate::plan::{Layout, Machine, OnDevice, Program, Reachable, Tile};
 use crate::{DType, Metric, Result, matrix::Rect};
+use crate::{pass::operands::TypedTile, reduction::sort::Sorter};
 use kernels::neighbours::rerank::best::RerankBestArguments;
 use simt::{Word, warp::WARP_SIZE};
 
@@ -13,6 +14,9 @@ const WORDS_PER_LANE: usize = 16;
 
 /// Few queries also get more lanes, until each multiprocessor has this many threads.
 const THREADS_PER_MULTIPROCESSOR: usize = 512;
+
+/// Fewer centres than this make only a few groups of contenders, and are not sorted.
+const FEWEST_SORTED_CENTRES: usize = 128;
 
 /// The columns in which a contest leaves its results. Each has an element for each row of the queries' elements.
 #[derive(Clone, Copy)]
@@ -76,6 +80,7 @@ impl PackedRows {
 #[derive(Clone, Copy)]
 pub struct NearestCentre {
     comparison: Comparison,
+    sorter: Sorter,
     centres: Option<Rows>,
     kept: Option<PackedRows>,
 }
@@ -96,7 +101,9 @@ impl NearestCentre {
     ) -> Self {
         let question = Self::question(metric, cols, row_type);
         let sizes = question.sizes(machine, most_rows.max(1), centres);
-        Self { comparison: Comparison::allocate(layout, machine, question, sizes), centres: None, kept: None }
+        let (comparison, sorter) =
+            (Comparison::allocate(layout, machine, question, sizes), Sorter::reserve(layout, centres));
+        Self { comparison, sorter, centres: None, kept: None }
     }
 
     fn question(metric: Metric, cols: usize, row_type: DType) -> Question {
@@ -121,7 +128,16 @@ impl NearestCentre {
         if !self.kept.is_some_and(|kept| kept.are_filled) {
             self.comparison.choose_frame(program, centres)?;
         }
-        self.centres = Some(self.comparison.pack_base(program, (0, centres), None, absent(size_of::<u64>()))?);
+        let pack = |program: &mut Program, order| {
+            self.comparison.pack_base(program, (0, centres), order, absent(size_of::<u64>()))
+        };
+        let mut packed = pack(program, None)?;
+        // The contest's margin of error depends on the longest centre of each group, so similar lengths go together.
+        if self.comparison.question.metric == Metric::L2 && centres.rows >= FEWEST_SORTED_CENTRES {
+            let order = self.sorter.first_rows(program, rough_lengths(packed), i16::MAX as usize, centres.rows)?;
+            packed = pack(program, Some(order))?;
+        }
+        self.centres = Some(packed);
         Ok(())
     }
 
@@ -199,10 +215,18 @@ impl NearestCentre {
         };
         let (no_contenders, winners) =
             (Tile::dense(OnDevice, 0, (0, 0), size_of::<Word>()), Winners::exact(labels, distances));
-        self.comparison.rerank_contenders(program, (queries, self.centres()), no_contenders, winners, true)
+        let by_label = Rows { order: absent(size_of::<u32>()), ..self.centres() };
+        self.comparison.rerank_contenders(program, (queries, by_label), no_contenders, winners, true)
     }
 
     fn centres(&self) -> Rows {
         self.centres.expect("the centres are set before the first row is compared with them")
     }
+}
+
+/// A column of integers that sort as the rows' lengths do. They are the leading 16 bits of each norm's sum of squares, which
+/// is its last number.
+fn rough_lengths(rows: Rows) -> TypedTile {
+    let pieces = rows.norms.recast(size_of::<u16>());
+    TypedTile::new(pieces.part(Rect { top: 0, left: pieces.cols - 1, rows: rows.count(), cols: 1 }), DType::U16)
 }

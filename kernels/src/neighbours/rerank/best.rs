@@ -10,14 +10,17 @@
 
 use super::super::filter::contest::Contenders;
 use super::super::rows::{Norm, Rows, Stored};
-use super::super::warp_sums::{prefetch_row, warp_max};
+use super::super::warp_sums::prefetch_row;
 use super::super::{Metric, bound};
 use super::candidates::{Batch, Candidates};
 use super::{Cosine, Entry, FixedMetric, L2, distances::Distances};
 use core::array::from_fn;
-use simt::partition::THREADS;
 use simt::warp::{self, WARP_SIZE};
 use simt::{Global, GlobalMut, Word, kernel, thread};
+
+/// A thread block holds its registers until its slowest warp ends, and the warps meet different numbers of near ties. So the
+/// blocks are small.
+const THREADS: usize = 2 * WARP_SIZE;
 
 /// The words that a lane loads before it uses any, to hide their latency.
 const WORDS_AT_ONCE: usize = 4;
@@ -41,7 +44,7 @@ const NO_WINNER: u32 = u32::MAX;
 #[kernel(
     block = THREADS,
     tile = (THREADS, 1),
-    resident_blocks = 2,
+    resident_blocks = 8,
     types = [(f32, f32, L2), (f32, f64, L2), (f64, f64, L2), (f32, f32, Cosine), (f32, f64, Cosine), (f64, f64, Cosine)],
 )]
 #[allow(clippy::too_many_arguments)]
@@ -75,10 +78,11 @@ pub fn rerank_best<Q: Stored, T: Stored, M: FixedMetric>(
         (ranking.winner(), warp::lane_id() & (lanes - 1) == 0 && own_query < queries.count());
     if is_open && contenders.cols() == 0 {
         winner = rows.get(queries.row(own_query), 0) as u32;
-    } else if is_open && winner != NO_WINNER {
+    } else if is_open {
         let place = queries.row(own_query);
-        lower_bounds.set_if_inside(place, 0, distance_at(own_query, ranking.second_score));
-        if may_estimate {
+        let lower_bound = if winner == NO_WINNER { 0.0 } else { distance_at(own_query, ranking.second_score) };
+        lower_bounds.set_if_inside(place, 0, lower_bound);
+        if may_estimate && winner != NO_WINNER {
             distances.set(place, 0, distance_at(own_query, ranking.sure_score));
             rows.set(place, 0, (first_row + base.row(winner as usize)) as u64);
             is_open = false;
@@ -99,32 +103,26 @@ pub fn rerank_best<Q: Stored, T: Stored, M: FixedMetric>(
 
         let (query, winner) = (query_of(lane), warp::warp_shuffle(winner, lane));
         let (place, sure_score) = (queries.row(query), warp::warp_shuffle(ranking.sure_score, lane));
-        let old = if is_first { Entry::EMPTY } else { Entry { key: distances.get(place, 0), row: rows.get(place, 0) } };
-        let exact =
-            Distances::<Q, T, 1>::new(M::METRIC, (queries.at(query), query_norms, query), (base.elements, base_norms));
-        let mut podium = Podium { best: old, second_key: f64::INFINITY };
+        let mut best =
+            if is_first { Entry::EMPTY } else { Entry { key: distances.get(place, 0), row: rows.get(place, 0) } };
+        let (own_row, all_rows) = ((queries.at(query), query_norms, query), (base.elements, base_norms));
         if winner != NO_WINNER {
             let batch = Batch { count: 1, index: winner, row: base.row(winner as usize) as u32 };
-            podium.add(batch, first_row, M::METRIC, exact);
+            best =
+                nearest_of(best, batch, first_row, M::METRIC, Distances::<Q, T, 1>::new(M::METRIC, own_row, all_rows));
         } else {
+            // Most near ties are between two rows.
+            let exact = Distances::<Q, T, 2>::new(M::METRIC, own_row, all_rows);
             let group = |word: usize| Contenders::from_word(contenders.get_or_zero(query, word)).reaching(sure_score);
             let mut candidates = Candidates::new(|word| group(word).bits.into(), rows_per_word, 0..base.count());
             while let Some(batch) = candidates.next_batch(base) {
-                podium.add(batch, first_row, M::METRIC, exact);
-            }
-            if lower_bounds.rows() > 0 {
-                let lane_words = (warp::lane_id() as usize..contenders.cols()).step_by(WARP_SIZE);
-                let losing =
-                    warp_max(lane_words.map(|word| group(word).losing_score).fold(f32::NEG_INFINITY, f32::max));
-                if warp::lane_id() == lane {
-                    lower_bounds.set(place, 0, distance_at(query, losing).min(podium.second_key));
-                }
+                best = nearest_of(best, batch, first_row, M::METRIC, exact);
             }
         }
         warp::sync_warp(); // Every lane has read the old elements.
         if warp::lane_id() == lane {
-            distances.set(place, 0, podium.best.key);
-            rows.set(place, 0, podium.best.row);
+            distances.set(place, 0, best.key);
+            rows.set(place, 0, best.row);
         }
     }
 }
@@ -194,25 +192,19 @@ impl Ranking {
     }
 }
 
-/// The nearest of the candidates that have been measured, and a lower bound on the distances of the others.
-struct Podium {
+/// The nearest of `best` and a batch of candidates. All lanes of the warp call this together.
+#[inline(always)]
+fn nearest_of<Q: Stored, T: Stored, const GROUP: usize>(
     best: Entry,
-    second_key: f64,
-}
-
-impl Podium {
-    /// Measures a batch of candidates. All lanes of the warp call this together.
-    #[inline(always)]
-    fn add<Q: Stored, T: Stored>(&mut self, batch: Batch, first_row: usize, metric: Metric, exact: Distances<Q, T, 1>) {
-        let row = first_row + batch.row as usize;
-        if warp::warp_ballot(batch.lane_has_one() && self.best.can_be_beaten_by(row, metric)) == 0 {
-            self.second_key = 0.0;
-            return;
-        }
-        let entry = Entry { key: exact.to(batch), row: row as u64 };
-        for other in (0..batch.count).map(|lane| entry.of_lane(lane)) {
-            let (ahead, behind) = if other.goes_before(self.best) { (other, self.best) } else { (self.best, other) };
-            *self = Self { best: ahead, second_key: self.second_key.min(behind.key) };
-        }
+    batch: Batch,
+    first_row: usize,
+    metric: Metric,
+    exact: Distances<Q, T, GROUP>,
+) -> Entry {
+    let row = first_row + batch.row as usize;
+    if warp::warp_ballot(batch.lane_has_one() && best.can_be_beaten_by(row, metric)) == 0 {
+        return best;
     }
+    let entry = Entry { key: exact.to(batch), row: row as u64 };
+    (0..batch.count).map(|lane| entry.of_lane(lane)).fold(best, |best, it| if it.goes_before(best) { it } else { best })
 }
