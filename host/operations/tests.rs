@@ -4,10 +4,11 @@ use super::{copy::Copying, map::Mapping, random::Drawing};
 use crate::device::{DeviceAddress, DeviceInEngine};
 use crate::gemm::{Product, Syrk};
 use crate::matrix::{PinnedAddress, Remote, Storage};
-use crate::pass::{Job, Operands, Pass, Prepared, Tolerance};
-use crate::plan::{After, Machine, Pinned, Place, Reachable, Step, Waits};
+use crate::pass::{Job, Operands, Pass, Prepared, Tolerance, operands::TypedTile};
+use crate::plan::{After, Machine, Pinned, Place, Program, Reachable, Ring, Step, Waits};
 use crate::reduction::Reduction;
 use crate::run::{Addresses, RaceCheck};
+use crate::triangular::Triangular;
 use crate::{DType, ErrorKind, Lane, Operator, Per, Precision, Result, Statistic, View, ViewMut, Writable};
 use simt::launch::Arch;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -329,4 +330,26 @@ fn a_job_that_needs_more_than_its_share_of_a_card_is_told_to_name_the_card_once(
     let shared = Machine { sharers: 2, ..h100(8 << 30) };
     let help = |needed: usize| shared.budget_too_small(needed).help().unwrap().to_owned();
     assert!(help(50 << 30).contains("only once") && help(30 << 30).contains(&(30usize << 30).to_string()));
+}
+
+#[test]
+fn a_factorisation_updates_only_triangles_and_does_not_wait_for_its_look_ahead() {
+    const ORDER: usize = 16_384;
+    let (machine, mut waits, mut steps) = (h100(8 << 30), Waits::default(), Vec::new());
+    let mut emit = |step| {
+        steps.push((waits.before(&step), step));
+        Ok(())
+    };
+    let mut program = Program::new(&machine, &[], Ring::default(), &mut emit);
+    let [square, failure] = [(ORDER, ORDER), (1, 2)].map(|shape| program.tile(shape, size_of::<f64>()));
+    program.cholesky(TypedTile::new(square, DType::F64), 0, failure).unwrap();
+
+    // If the search cut an update into blocks, those blocks would also compute the upper triangle.
+    let products = steps.iter().filter(|(_, step)| step.name().starts_with("gemm"));
+    let mut results = products.flat_map(|(_, step)| step.tiles()).filter(|&(_, is_written)| is_written);
+    assert!(results.all(|(result, _)| result.cols <= ORDER / 8 || result.rows == result.cols));
+
+    let waiting = steps.iter().filter(|(after, _)| after[Lane::Priority] > 0);
+    let waiting: Vec<&str> = waiting.map(|(_, step)| step.name()).collect();
+    assert!(waiting.len() > 16 && waiting.iter().all(|name| name.starts_with("substitute")), "{waiting:?}");
 }
