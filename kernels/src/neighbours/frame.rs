@@ -9,7 +9,7 @@ use crate::reduce::power_of_two;
 use core::array::from_fn;
 use simt::partition::THREADS;
 use simt::warp::{self, WARP_SIZE};
-use simt::{Float, Global, GlobalMut, kernel, thread};
+use simt::{Float, Global, GlobalMut, kernel, misc::opaque, thread};
 
 /// The sampled rows may all be equal, as a single query is. So the scale assumes that rows differ by at least this share
 /// of the centre's largest element.
@@ -29,10 +29,11 @@ pub fn find_centre<T: Float>(rows: Global<T>, centre: GlobalMut<f64>) {
     let element = |sampled: usize| -> f64 { rows.get_or_zero(sampled * rows.rows() / SAMPLE, col).into() };
     let of_27 =
         |first: usize| median(from_fn(|third| median_of_nine(from_fn(|i| element(first + 9 * (3 * i + third))))));
-    // Each round shifts one more median in, so that the array is never indexed at run time.
+    // The loop stays a loop, because the whole sample would not fit in registers. Each round shifts one more median in, so
+    // that the array is never indexed at run time.
     let mut medians = [0.0; 9];
-    for first in 0..medians.len() {
-        let next = of_27(first);
+    for first in 0..opaque(medians.len() as u32) {
+        let next = of_27(first as usize);
         medians = from_fn(|i| if i + 1 < medians.len() { medians[i + 1] } else { next });
     }
     let typical = median_of_nine(medians);

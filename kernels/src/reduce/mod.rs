@@ -40,8 +40,8 @@ pub use summary::Wanted;
 /// The thread blocks that must fit on a multiprocessor, for a kernel that reads elements of this type.
 ///
 /// Two blocks leave each thread 128 registers. Blackwell runs the code that is built for Ampere, and needs a few more than that
-/// for elements of 4 bytes. So in the code for Ampere, the kernels for those elements ask for only one block, and spill nothing.
+/// for elements of 4 or 8 bytes. So in the code for Ampere, the kernels for those elements ask for only one block, and spill nothing.
 const fn resident_blocks<T>() -> usize {
     let may_run_on_blackwell = cfg!(target_feature = "sm_80") && !cfg!(target_feature = "sm_90");
-    if may_run_on_blackwell && size_of::<T>() == 4 { 1 } else { 2 }
+    if may_run_on_blackwell && size_of::<T>() >= 4 { 1 } else { 2 }
 }

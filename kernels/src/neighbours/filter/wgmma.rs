@@ -29,7 +29,7 @@ use core::array::from_fn;
 use simt::partition::WARPS;
 use simt::tensor::warpgroup::{self, Accumulators};
 use simt::tensor::{Accumulator, F16, Input, LINE_ELEMENTS, S8, SharedPipeline, U8};
-use simt::{Global, GlobalMut, Shared, kernel, thread, warp};
+use simt::{Global, GlobalMut, Shared, kernel, misc::opaque, thread, warp};
 
 /// The base rows over which a quad's accumulators are spread.
 pub const SPAN: usize = COLS;
@@ -113,8 +113,8 @@ pub fn filter_wgmma<E: Epilogue, I: Input>(
         for repeat in 0..1 + u32::from(is_held_back) {
             let base_terms = warp_terms.shifted(lane_in_quad, 0);
             let share = LaneShare { products: accumulators.wait(), query_terms, base_terms };
-            // Each word of the mask may be stored only once.
-            let queries = if E::IS_CONTEST || repeat == 0 { lane_queries } else { [NO_QUERY; LANE_QUERIES] };
+            // Each word of the mask may be stored only once. `opaque` keeps the compiler from copying the test.
+            let queries = if E::IS_CONTEST || opaque(repeat) == 0 { lane_queries } else { [NO_QUERY; LANE_QUERIES] };
             share.store::<E>(MaskWriter { bytes: mask, summary }, queries, tile_left / LANE_BASE_ROWS + lane_in_quad);
             warp::sync_warp(); // No lane still reads the terms, so the next tile may replace them.
         }

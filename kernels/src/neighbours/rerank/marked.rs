@@ -5,8 +5,8 @@ use super::super::rows::{Rows, Stored};
 use super::super::warp_sums::prefetch_row;
 use super::candidates::{Batch, nth_set_bit};
 use core::ops::Range;
-use simt::Global;
 use simt::warp::{self, WARP_SIZE};
+use simt::{Global, misc::opaque};
 
 const LANES: u32 = WARP_SIZE as u32;
 
@@ -44,11 +44,19 @@ impl Marked {
             }
             let first = words.number * u32::BITS;
             let bits_from = |index: u32| u32::MAX.checked_shl(index.saturating_sub(first)).unwrap_or(0);
-            let bits = if warp::lane_id() < words.count { self.mask.get(self.query, words.number as usize) } else { 0 };
+            let bits =
+                if warp::lane_id() < words.count { self.mask.get(self.query(), words.number as usize) } else { 0 };
             self.candidates = SetBits::of(first, bits & bits_from(self.indices.start) & !bits_from(self.indices.end));
         }
         let Dealt { count, number: index } = dealt;
         (count > 0).then(|| Batch { count, index, row: base.row(index as usize) as u32 })
+    }
+
+    /// Before Hopper, the re-ranking has no registers to keep the addresses of the query's rows. So there, each load works
+    /// its address out again.
+    #[inline(always)]
+    fn query(&self) -> usize {
+        if cfg!(target_feature = "sm_90") { self.query } else { opaque(self.query as u32) as usize }
     }
 
     /// The numbers of the next words of the mask that hold a candidate.
@@ -57,7 +65,7 @@ impl Marked {
         let mut dealt = Dealt::NONE;
         while !self.words.deal(&mut dealt) && self.next_in_summary * u32::BITS.pow(2) < self.indices.end {
             let own = self.next_in_summary + warp::lane_id();
-            self.words = SetBits::of(own * u32::BITS, self.summary.get_or_zero(self.query, own as usize));
+            self.words = SetBits::of(own * u32::BITS, self.summary.get_or_zero(self.query(), own as usize));
             self.next_in_summary += LANES;
         }
         dealt

@@ -11,10 +11,10 @@ use simt::{Global, GlobalMut, Shared, kernel};
 
 /// The kernel mostly waits for memory, so it wants as many warps as it can have without spilling registers. Rows of f64
 /// take twice the registers. Hopper keeps more of the addresses in its uniform registers, which makes room for another
-/// block unless the cosine's norms need that room.
+/// block with the Euclidean distance. The other metrics need that room.
 const fn resident_blocks<T, M: FixedMetric>() -> usize {
     let before_hopper = if size_of::<T>() == size_of::<f64>() { 1 } else { 2 };
-    before_hopper + (cfg!(target_feature = "sm_90") && !matches!(M::METRIC, Metric::Cosine)) as usize
+    before_hopper + (cfg!(target_feature = "sm_90") && matches!(M::METRIC, Metric::L2)) as usize
 }
 
 /// Merges each query's candidates into its list, which is its row of `distances` and of `rows`.

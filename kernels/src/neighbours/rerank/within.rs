@@ -11,6 +11,11 @@ use simt::{Global, GlobalMut, kernel, warp};
 /// A pair is stored as three u64: the number of its query, the number of its base row, and the bits of their distance.
 pub const PAIR_COLS: usize = 3;
 
+/// Two blocks leave each thread 128 registers. Before Hopper, rows of f64 need a few more than that.
+const fn resident_blocks<T>() -> usize {
+    if size_of::<T>() == size_of::<f64>() && !cfg!(target_feature = "sm_90") { 1 } else { 2 }
+}
+
 /// Appends to `pairs` each candidate whose distance is at most `within`, and adds it to `count`.
 ///
 /// Once `pairs` is full, further pairs are only counted. Once `count` has passed `max_pairs`, the counting stops too.
@@ -19,7 +24,7 @@ pub const PAIR_COLS: usize = 3;
 #[kernel(
     block = THREADS,
     tile = ROW_PER_WARP,
-    resident_blocks = 2,
+    resident_blocks = resident_blocks::<T>(),
     types = [(f32, L2), (f64, L2), (f32, Cosine), (f64, Cosine)],
 )]
 #[allow(clippy::too_many_arguments)]
