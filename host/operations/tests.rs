@@ -340,7 +340,7 @@ fn a_factorisation_updates_only_triangles_and_does_not_wait_for_its_look_ahead()
         steps.push((waits.before(&step), step));
         Ok(())
     };
-    let mut program = Program::new(&machine, &[], Ring::default(), &mut emit);
+    let mut program = Program::new(&machine, &[], Ring::for_operands(&machine, &[]).unwrap(), &mut emit);
     let [square, failure] = [(ORDER, ORDER), (1, 2)].map(|shape| program.tile(shape, size_of::<f64>()));
     program.cholesky(TypedTile::new(square, DType::F64), 0, failure).unwrap();
 

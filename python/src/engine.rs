@@ -91,6 +91,9 @@ pub struct Job {
 /// A new file's descriptor, and the name that the file will take.
 type NewFile = (RawFd, PathBuf);
 
+/// A job's report, its results' types as they turned out, its new files, and the new memory of the results that had no output.
+type Finished = (Report, Vec<ResultType>, Vec<NewFile>, Vec<Memory>);
+
 #[pymethods]
 impl Job {
     /// Waits a moment, and gives `None` once the job has ended. Until then it gives the share that is done, and perhaps a
@@ -104,9 +107,8 @@ impl Job {
         self.worker.as_mut().and_then(|worker| worker.wanted.take()).expect("a block was wanted").answer(block)
     }
 
-    /// Raises the job's error. Otherwise it gives the report, the results' types as they turned out, the new files, and the
-    /// new memory of the results that had no output.
-    fn finish(&mut self) -> PyResult<(Report, Vec<ResultType>, Vec<NewFile>, Vec<Memory>)> {
+    /// Raises the job's error, if it has one.
+    fn finish(&mut self) -> PyResult<Finished> {
         let outcome = self.worker.take().expect("a job is finished once").join()?;
         let Outcome::Done(done) = outcome else { unreachable!("the request had an engine") };
         let done = self.done.insert(*done);
