@@ -52,11 +52,11 @@ def flashlib_step(x: torch.Tensor, k: int, ours: float) -> str:
     from flashlib import flash_kmeans
 
     # FlashLib overwrites the first centres.
-    def run(steps: int) -> Any:
-        return flash_kmeans(x, k, init_centroids=x[None, :k].clone(), max_iters=steps)
+    def labels_after(steps: int) -> torch.Tensor:
+        return flash_kmeans(x, k, init_centroids=x[None, :k].clone(), max_iters=steps)[0]
 
-    wrong = wrong_share(x, x[:k], run(1)[0])
-    seconds = timed(partial(run, STEPS), 0)[0] / STEPS
+    wrong = wrong_share(x, x[:k], labels_after(1))
+    seconds = timed(partial(labels_after, STEPS), 0)[0] / STEPS
     return f", {seconds / ours:.2f} times as fast as FlashLib's {seconds * 1e3:.1f} ms ({wrong:.3%} wrong labels)"
 
 
