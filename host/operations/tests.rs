@@ -349,7 +349,13 @@ fn a_factorisation_updates_only_triangles_and_does_not_wait_for_its_look_ahead()
     let mut results = products.flat_map(|(_, step)| step.tiles()).filter(|&(_, is_written)| is_written);
     assert!(results.all(|(result, _)| result.cols <= ORDER / 8 || result.rows == result.cols));
 
-    let waiting = steps.iter().filter(|(after, _)| after[Lane::Priority] > 0);
-    let waiting: Vec<&str> = waiting.map(|(_, step)| step.name()).collect();
-    assert!(waiting.len() > 16 && waiting.iter().all(|name| name.starts_with("substitute")), "{waiting:?}");
+    // After each look-ahead comes a large update. Only the triangular solve after that update needs the look-ahead's factor.
+    let is_look_ahead = |(_, step): &(_, Step)| step.lane() == Lane::Priority;
+    let between_look_aheads: Vec<_> = steps.split(is_look_ahead).skip(1).filter(|run| !run.is_empty()).collect();
+    assert!(between_look_aheads.len() > 16);
+    for run in between_look_aheads {
+        let update: Vec<_> = run.iter().take_while(|(_, step)| !step.name().starts_with("substitute")).collect();
+        assert!(update.iter().any(|(_, step)| step.name().starts_with("gemm")));
+        assert!(update.iter().all(|(after, _)| after[Lane::Priority] == 0));
+    }
 }

@@ -93,7 +93,7 @@ proptest! {
 #[test]
 fn skipping_rows_and_keeping_them_packed_changes_no_label() {
     // The first six centres wander about a small cloud of rows. Each other centre has a tight cluster of its own.
-    let (anchors, mut rows, iterations) = (random((265, 3), 9), random((1100, 3), 6), 9);
+    let (anchors, mut rows, iterations) = (random((265, 6), 9), random((1100, 6), 6), 9);
     for (number, mut row) in rows.rows_mut().into_iter().enumerate() {
         let (anchor, radius) = if (6..900).contains(&number) { (number % 264, 1e-4) } else { (264, 0.05) };
         row.zip_mut_with(&anchors.row(anchor), |element, anchor| *element = *element * radius + anchor);
