@@ -6,7 +6,7 @@ use crate::pass::Task;
 use crate::pass::{FloatLimits, Prepared};
 use crate::reduction::Reduction;
 use crate::{DType, Per, Result, Statistic, View, ViewMut, Writable};
-use std::{cell::Cell, marker::PhantomData, sync::Arc};
+use std::{cell::Cell, marker::PhantomData, ops::RangeInclusive, sync::Arc};
 
 /// A dry run takes memory for the statistics of at most this many columns, and only pretends to for more. Pretended memory
 /// is planned as a file is, so the plan can then differ a little from that of a real run.
@@ -14,6 +14,11 @@ const MOST_COLUMNS_OF_A_DRY_RUN: usize = 1 << 20;
 
 /// How many elements the host changes at once.
 const ELEMENTS_AT_ONCE: usize = 1 << 16;
+
+/// Numbers of these sizes can be squared and added up in this type, without overflow or underflow.
+pub fn safe_range(dtype: DType) -> RangeInclusive<f64> {
+    if dtype == DType::F64 { 1e-120..=1e120 } else { 1e-11..=1e11 }
+}
 
 /// Whether a column counts as constant, because its standard deviation is only the noise of rounding to `dtype`.
 ///

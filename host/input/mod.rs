@@ -22,7 +22,7 @@ mod selection;
 mod slice;
 mod steps;
 
-pub use columns::divisor;
+pub use columns::{divisor, safe_range};
 pub use huge_integers::starts_with_huge_integers;
 pub use measured::{Measured, Missing};
 pub use selection::Selection;

@@ -1,5 +1,6 @@
 //! The steps that a user can write on an input.
 
+use super::reshaping::DOWN;
 use super::{Input, number_view};
 use crate::matrix::{Marker, Rect};
 use crate::pass::{Action, values};
@@ -183,6 +184,14 @@ impl<'a> Input<'a> {
         let marked = |step: &Step| if let Step::Missing { axis, .. } = *step { Some(axis) } else { None };
         let axis = self.steps.iter().rev().find_map(marked);
         self.measuring(Action::FillIfKnown, axis)
+    }
+
+    /// The input without its step, if its only step standardises its own columns.
+    pub(crate) fn before_standardizing(&self) -> Option<Self> {
+        let [Step::Measuring { action: Action::Standardize, axis, population: None }] = self.steps[..] else {
+            return None;
+        };
+        (self.axis_of_matrix(axis) == DOWN).then(|| Self { steps: Vec::new(), ..self.clone() })
     }
 
     fn then<const N: usize>(mut self, action: Action, operands: [Self; N]) -> Self {

@@ -47,3 +47,40 @@ fn the_command_standardises_the_part_that_it_was_given() {
     sandbox.run("gram v.npy --standardize --verify -o g.npy");
     assert_eq!(load::<f64>(&sandbox.path("g.npy")).1, [2.0]);
 }
+
+/// The Gram matrix of the standardised columns in f32, and the number of times that the matrix was read.
+fn gram_and_passes(elements: &Array2<f32>) -> (Array2<f32>, usize) {
+    let (engine, mut gram) = (Engine::builder().verify(true).open().unwrap(), Array2::zeros([elements.ncols(); 2]));
+    let report = engine.gram(Input::from(elements.view()).standardize(), gram.view_mut()).unwrap();
+    assert_eq!(gram, gram.t());
+    (gram, (report.bytes_uploaded + report.bytes_from_cache) / (elements.len() * size_of::<f32>()))
+}
+
+#[test]
+fn the_standardised_gram_matrix_of_a_tall_matrix_takes_one_pass_if_its_squares_are_in_range() {
+    const ROWS: usize = 3000;
+    let mut unit = Array2::from_shape_vec((ROWS, 4), noise(4 * ROWS, 2)).unwrap().mapv(|element| element as f32);
+    let related = &unit.column(1) + &unit.column(0);
+    unit.column_mut(0).assign(&related);
+    let check = |elements: Array2<f32>, constant: Option<usize>, takes_one_pass: bool| {
+        let wide = elements.mapv(f64::from);
+        let mut columns = (&wide - wide.mean_axis(Axis(0)).unwrap()) / wide.std_axis(Axis(0), 0.0);
+        constant.into_iter().for_each(|col| columns.column_mut(col).fill(0.0));
+        let (gram, passes) = gram_and_passes(&elements);
+        let errors = (gram.mapv(f64::from) - columns.t().dot(&columns)) / ROWS as f64;
+        assert!(errors.iter().all(|error| error.abs() < 1e-5), "{errors}");
+        assert_eq!(passes == 1, takes_one_pass, "{passes} passes");
+    };
+    let with_last_column = |change: &dyn Fn(usize, f32) -> f32| {
+        Array2::from_shape_fn(
+            unit.dim(),
+            |(row, col)| if col == 3 { change(row, unit[(row, col)]) } else { unit[(row, col)] },
+        )
+    };
+    check(with_last_column(&|_, element| 1e4 + element), None, true);
+    check(with_last_column(&|_, element| 1e9 * element), None, true);
+    check(with_last_column(&|row, _| if row % 2 == 0 { 5.0 } else { 5f32.next_up() }), Some(3), true);
+    check(with_last_column(&|_, _| 0.0), Some(3), false);
+    check(with_last_column(&|_, element| 1e-30 * element), None, false);
+    check(with_last_column(&|row, element| if row == ROWS - 1 { 3e38 } else { element }), None, false);
+}

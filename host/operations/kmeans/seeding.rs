@@ -84,7 +84,11 @@ impl Pool {
     }
 
     pub fn stands_for_matrix(&self) -> bool {
-        self.potential() > LEAST_SHARE_OF_POTENTIAL * self.first_potential
+        self.stands_for_matrix_with(self.potential())
+    }
+
+    fn stands_for_matrix_with(&self, potential: f64) -> bool {
+        potential > LEAST_SHARE_OF_POTENTIAL * self.first_potential
     }
 
     fn shares(&self) -> impl Iterator<Item = f64> {
@@ -101,28 +105,44 @@ impl Pool {
         let lengths: Vec<f64> = (0..size).map(|row| gram[row * size + row]).collect();
         let squares_from = |centre: usize| {
             let (own, products) = (lengths[centre], &gram[centre * size..][..size]);
-            lengths
-                .iter()
-                .zip(products)
-                .map(move |(other, product)| ((own + other) * (1.0 - NOISE) - 2.0 * product).max(0.0))
+            lengths.iter().zip(products).map(move |(other, product)| (own + other) * (1.0 - NOISE) - 2.0 * product)
         };
-        let mut chosen = Vec::new();
-        while chosen.len() < most && self.stands_for_matrix() {
-            let potential = self.potential();
+        let (mut chosen, mut running_sums, mut shares) = (Vec::new(), vec![0.0; size], vec![0.0; size]);
+        while chosen.len() < most {
+            let mut potential = 0.0;
+            for (sum, share) in running_sums.iter_mut().zip(self.shares()) {
+                potential += share;
+                *sum = potential;
+            }
+            if !self.stands_for_matrix_with(potential) {
+                break;
+            }
             let potential_with = |centre: usize| {
-                let squares =
-                    squares_from(centre).zip(&self.squares).map(|(new, &old)| if new < old { new } else { old });
-                (dot(squares, &self.weights), centre)
+                let squares = squares_from(centre).zip(&self.squares).map(|(new, &old)| lowered(old, new));
+                shares.iter_mut().zip(squares.zip(&self.weights)).for_each(|(share, (a, b))| *share = a * b);
+                (sum_in_lanes(&shares), centre)
             };
-            let candidates = (0..trials).filter_map(|_| index_at(self.shares(), random.f64() * potential));
+            let points = (0..trials).map(|_| random.f64() * potential);
+            let candidates = points.map(|point| running_sums.partition_point(|&sum| sum <= point));
+            let candidates = candidates.filter(|&candidate| candidate < size);
             let Some((_, best)) = candidates.map(potential_with).min_by(|a, b| a.0.total_cmp(&b.0)) else { continue };
-            self.squares.iter_mut().zip(squares_from(best)).for_each(|(old, new)| *old = old.min(new));
+            self.squares.iter_mut().zip(squares_from(best)).for_each(|(old, new)| *old = lowered(*old, new));
             chosen.push(best);
         }
         chosen
     }
 }
 
-fn dot(left: impl Iterator<Item = f64>, right: &[f64]) -> f64 {
-    left.zip(right).map(|(a, b)| a * b).sum()
+/// A row's squared distance once it has a new centre. Rounding can make the `new` square negative.
+fn lowered(old: f64, new: f64) -> f64 {
+    let new = if new > 0.0 { new } else { 0.0 };
+    if new < old { new } else { old }
+}
+
+/// Adds numbers in several sums side by side. In a single sum, each addition would wait for the one before it.
+fn sum_in_lanes(numbers: &[f64]) -> f64 {
+    const LANES: usize = 8;
+    let (chunks, rest) = numbers.as_chunks::<LANES>();
+    let sums = chunks.iter().fold([0.0; LANES], |sums, chunk| std::array::from_fn(|lane| sums[lane] + chunk[lane]));
+    sums.iter().chain(rest).sum()
 }

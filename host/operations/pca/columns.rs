@@ -3,10 +3,9 @@
 use super::Pca;
 use super::eigen::Eigenpairs;
 use crate::base::{Advice, Setting};
-use crate::input::divisor;
+use crate::input::{divisor, safe_range};
 use crate::pass::{Action, Prepared};
 use crate::{DType, Error, ErrorKind, Result, View};
-use std::ops::RangeInclusive;
 
 /// The host memory that a PCA takes for each column: its statistics, and what is derived from them.
 pub const HOST_BYTES_PER_COLUMN: usize = 16 * size_of::<f64>();
@@ -19,11 +18,6 @@ const EXPLAINED_SHARE: f64 = 0.9;
 
 /// Subtracting a mean that is below this share of its column's spread would change no digit of a variance.
 const NEGLIGIBLE_MEAN: f64 = 1e-12;
-
-/// Numbers of these sizes can be squared and added up in this type, without overflow or underflow.
-pub fn safe_range(dtype: DType) -> RangeInclusive<f64> {
-    if dtype == DType::F64 { 1e-120..=1e120 } else { 1e-11..=1e11 }
-}
 
 pub struct Columns {
     /// Each column's mean is the sum of these two terms.

@@ -12,14 +12,14 @@
 //! half of their digits. If it misses the tolerance in f64 too, the iterative method takes over.
 
 use super::choice::{Choice, gram_width, padded_length};
-use super::columns::{Columns, HOST_BYTES_PER_COLUMN, row, safe_range};
+use super::columns::{Columns, HOST_BYTES_PER_COLUMN, row};
 use super::dense::{Dense, Matrix};
 use super::eigen::{Eigenpairs, Solver};
 use super::{Pca, check_host_memory, lanczos, numbers::Numbers, tall, verify, whitening_factor};
 use crate::base::{Advice, Setting, abandonable, size};
 use crate::engine::{Call, Sequence};
 use crate::gemm::{Product, Syrk};
-use crate::input::Missing;
+use crate::input::{Missing, safe_range};
 use crate::operations::{copy::Copying, gram_matmul::GramProduct};
 use crate::pass::Task;
 use crate::pass::{FloatLimits, Prepared};

@@ -130,14 +130,20 @@ impl Duplicates {
     ) -> Result<Vec<i64>> {
         let (matrix, mut groups) = (measured.prepared(), collected(labels.len(), 0..labels.len() as i64)?);
         let (most_rows, mut rows_done) = (Linking::most_rows_in_bands(&sequence.machine()?, &matrix), 0);
-        for round in Rounds::new(labels)?.of_at_most(most_rows) {
+        for (earlier_rounds, round) in Rounds::new(labels)?.of_at_most(most_rows).enumerate() {
             sequence.poll()?;
-            let (rows, bands) = (round.rows()?, round.bands()?);
+            let rows = round.rows()?;
+            let bands = round.bands(&rows)?;
             let selected = input.clone().select(0, rows.as_slice())?;
             let part = measured.prepare_likewise(&selected)?;
             rows_done += rows.len();
             let until = until(rows_done as f64 / labels.len() as f64);
             let roots = self.link(sequence, &matrix, &part.prepared(), bands.as_ref(), until)?;
+            if earlier_rounds > 0 {
+                // The report would otherwise string together the plans of all the rounds.
+                sequence.report().plan =
+                    format!("{} rounds of about {most_rows} rows, label by label", earlier_rounds + 1);
+            }
 
             let row_at = |index: usize| rows[bands.as_ref().map_or(index, |bands| bands.order[index] as usize)];
             for (index, &root) in roots.iter().enumerate().filter(|&(index, &root)| root as usize != index) {

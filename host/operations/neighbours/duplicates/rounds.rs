@@ -4,21 +4,24 @@
 //! are visited label by label. The pairs to compare then form a *band* of blocks along the diagonal.
 
 use crate::Result;
-use crate::pass::sample::collected;
+use crate::base::{on_all_cores, try_filled};
 use rayon::prelude::*;
+use std::borrow::Cow;
 
-/// The labels of all rows.
+/// The labels of all rows, with the size of each label.
 pub struct Rounds<'a> {
-    labels: &'a [i64],
-    sorted: Vec<i64>,
+    /// Each label that is not negative is an index into `sizes`.
+    labels: Cow<'a, [i64]>,
+    sizes: Vec<usize>,
 }
 
 /// The rows of a range of labels.
 pub struct Round<'a> {
     /// The label of every row of the matrix.
     labels: &'a [i64],
-    /// The labels of the round's own rows, sorted. There is at least one.
-    sorted: &'a [i64],
+    first_label: i64,
+    /// The number of rows of each of the round's own labels. The first number is not 0.
+    sizes: &'a [usize],
 }
 
 /// The order in which a round's rows are visited. A row is named by its place among those rows.
@@ -31,48 +34,77 @@ pub struct Bands {
 
 impl<'a> Rounds<'a> {
     pub fn new(labels: &'a [i64]) -> Result<Self> {
-        let mut sorted = collected(labels.len(), labels.iter().copied())?;
-        sorted.par_sort_unstable();
-        Ok(Self { labels, sorted })
+        let largest = labels.iter().copied().fold(0, i64::max) as usize;
+        let (labels, count) = if largest < labels.len() { (labels.into(), largest + 1) } else { renumbered(labels)? };
+        let mut sizes = try_filled(0, count)?;
+        labels.iter().filter(|&&label| label >= 0).for_each(|&label| sizes[label as usize] += 1);
+        Ok(Self { labels, sizes })
     }
 
     /// Rounds of at most so many rows. A label that has more rows is a round by itself. Negative labels are in no round.
     pub fn of_at_most(&self, most_rows: usize) -> impl Iterator<Item = Round<'_>> {
-        let mut rest = &self.sorted[self.sorted.partition_point(|&label| label < 0)..];
+        let mut end = 0;
         std::iter::from_fn(move || {
-            let first = *rest.first()?;
-            let is_taken = |label: &i64| *label == first || rest.get(most_rows).is_none_or(|too_far| label < too_far);
-            let count = rest.partition_point(is_taken);
-            Some(Round { labels: self.labels, sorted: rest.split_off(..count)? })
+            let first = (end..self.sizes.len()).find(|&label| self.sizes[label] > 0)?;
+            let mut rows = self.sizes[first];
+            let does_not_fit = |&label: &usize| {
+                rows += self.sizes[label];
+                rows > most_rows
+            };
+            end = (first + 1..self.sizes.len()).find(does_not_fit).unwrap_or(self.sizes.len());
+            Some(Round { labels: &self.labels, first_label: first as i64, sizes: &self.sizes[first..end] })
         })
     }
+}
+
+/// Numbers the labels from 0 without gaps, in their own order. Returns the new labels, and the number of different ones.
+fn renumbered(labels: &[i64]) -> Result<(Cow<'static, [i64]>, usize)> {
+    let (mut different, mut numbers) = (try_filled(0, labels.len())?, try_filled(0, labels.len())?);
+    different.copy_from_slice(labels);
+    on_all_cores(|| {
+        different.par_sort_unstable();
+        different.dedup();
+        let number_of =
+            |&label: &i64| if label < 0 { label } else { different.partition_point(|&it| it < label) as i64 };
+        numbers.par_iter_mut().zip(labels).for_each(|(number, label)| *number = number_of(label));
+    });
+    Ok((numbers.into(), different.len()))
 }
 
 impl Round<'_> {
     /// The round's rows, in rising order.
     pub fn rows(&self) -> Result<Vec<usize>> {
-        collected(self.sorted.len(), self.members())
+        // Every row is written, and only a member is kept. A branch on random labels would take several times as long.
+        let (mut rows, mut kept) = (try_filled(0, self.sizes.iter().sum::<usize>() + 1)?, 0);
+        for (row, label) in self.labels.iter().enumerate() {
+            rows[kept] = row;
+            kept += usize::from((0..self.sizes.len()).contains(&self.place_of(*label)));
+        }
+        rows.truncate(kept);
+        Ok(rows)
     }
 
-    /// The bands, unless all the rows have the same label.
-    pub fn bands(&self) -> Result<Option<Bands>> {
-        if self.sorted.first() == self.sorted.last() {
+    /// The bands of the round's [rows](Self::rows), unless they all have the same label. This is a counting sort.
+    pub fn bands(&self, rows: &[usize]) -> Result<Option<Bands>> {
+        if self.sizes[0] == rows.len() {
             return Ok(None);
         }
-        let count = self.sorted.len();
-        let mut by_label: Vec<(i64, u32)> = collected(count, self.members().map(|row| self.labels[row]).zip(0..))?;
-        by_label.par_sort_unstable();
-        let mut end = 0;
-        let ends = self.sorted.chunk_by(i64::eq).flat_map(|same| {
-            end += same.len() as u32;
-            std::iter::repeat_n(end, same.len())
-        });
-        let order = by_label.iter().map(|&(_, row)| row);
-        Ok(Some(Bands { order: collected(count, order)?, ends: collected(count, ends)? }))
+        let (mut order, mut ends) = (try_filled(0, rows.len())?, try_filled(0, rows.len())?);
+        let (mut next_indices, mut start) = (try_filled(0, self.sizes.len())?, 0);
+        for (next_index, size) in next_indices.iter_mut().zip(self.sizes) {
+            ends[start..start + size].fill((start + size) as u32);
+            (*next_index, start) = (start, start + size);
+        }
+        for (place, &row) in rows.iter().enumerate() {
+            let next_index = &mut next_indices[self.place_of(self.labels[row])];
+            order[*next_index] = place as u32;
+            *next_index += 1;
+        }
+        Ok(Some(Bands { order, ends }))
     }
 
-    fn members(&self) -> impl Iterator<Item = usize> {
-        let own = self.sorted[0]..=self.sorted[self.sorted.len() - 1];
-        (0..self.labels.len()).filter(move |&row| own.contains(&self.labels[row]))
+    /// The place of a label among the round's own labels. For any other label, the place lies past their end.
+    fn place_of(&self, label: i64) -> usize {
+        label.wrapping_sub(self.first_label) as usize
     }
 }

@@ -1,10 +1,13 @@
 //! The Gram matrix of a matrix's columns, or of its rows.
 
+mod standardized;
+
 use super::folding;
 use crate::engine::{Call, Expected, Operation, Outputs, Sequence};
 use crate::gemm::Syrk;
 use crate::input::{Measured, Missing, starts_with_huge_integers};
-use crate::{Engine, Input, Report, Request, Result, ViewMut};
+use crate::pass::Task;
+use crate::{Engine, Input, Report, Request, Result, ViewMut, Writable};
 
 /// The operation of [`Request::gram`].
 #[derive(Clone, Debug, Default)]
@@ -81,6 +84,18 @@ impl Operation for Gram {
 
     fn run(&self, sequence: &mut Sequence, call: Call, outputs: Outputs) -> Result<()> {
         let (input, is_vector) = (&call.inputs[0], call.inputs[0].axes() == 1);
+        let mut output = Writable::from(outputs.views()?.remove(0));
+        if let Some(raw) = input.before_standardizing().filter(|_| !self.is_outer) {
+            let columns = Measured::new(&raw, Missing::Kept, true)?;
+            if standardized::in_one_pass(
+                sequence,
+                columns.prepared().transposed_if(is_vector),
+                call.arithmetic,
+                output,
+            )? {
+                return Ok(());
+            }
+        }
         // The pass that multiplies can also centre the columns, unless they have steps or are needed whole beforehand.
         let unmeasured = Measured::new(input, Missing::Kept, true)?;
         let columns = unmeasured.prepared().transposed_if(is_vector);
@@ -88,12 +103,12 @@ impl Operation for Gram {
         let centers = suits_one_pass && !starts_with_huge_integers(columns.elements, sequence.is_dry())?;
         let input = if self.centers && !centers { input.clone().center() } else { input.clone() };
         let measured = sequence.measure(&input, Missing::Filled)?;
-        let (mut a, mut output) = (measured.prepared().transposed_if(is_vector), outputs.views()?.remove(0));
+        let mut a = measured.prepared().transposed_if(is_vector);
         if self.is_outer {
             // The Gram matrix of Aᵀ is conj(A)·Aᵀ, whose transpose is A·Aᴴ.
             a = if self.centers && a.elements.missing.is_none() { a.with_wide_means() } else { a }.t();
             output = output.t();
         }
-        sequence.run_pass(&[&measured], Syrk { a, centers }, [output], 1.0)
+        sequence.run_after_measuring(&[&measured], [Task::writing(Syrk { a, centers }, vec![output])], 1.0)
     }
 }
