@@ -22,7 +22,7 @@ pub struct Problem {
     pub k: usize,
     /// The factors A and B, both with K down their rows.
     pub factors: [Factor; 2],
-    /// The result. Only a vector may be stored transposed.
+    /// The result. It may be stored transposed if it is a vector, or if it is real, whole and not blended.
     pub output: Matrix,
     pub region: Region,
     pub blend: Option<Blend>,
@@ -75,8 +75,20 @@ impl Problem {
         }
     }
 
+    /// The problem that fills the same output, by computing its transpose. This problem must not have a blend.
+    pub fn transposed(&self) -> Self {
+        let Self { length: [m, n], factors: [a, b], output, .. } = *self;
+        let output = Matrix { shape: (n, m), transposed: !output.transposed, ..output };
+        Self { length: [n, m], factors: [b, a], output, ..self.clone() }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.length.contains(&0)
+    }
+
+    /// Whether the epilogue must transpose each block. A vector has the same layout either way.
+    pub fn transposes_result(&self) -> bool {
+        self.output.transposed && !self.length.contains(&1)
     }
 
     /// How the elements of a factor are stored.

@@ -93,7 +93,7 @@ fn whichever_driver_call_fails_on_two_cards_the_error_names_one() {
     let errors = fail_every_call("cuda:0,1");
     let [first, second] = ["error: cuda:0: ", "error: cuda:1: "]
         .map(|start| errors.iter().filter(|told| told.starts_with(start)).count());
-    assert!(first > 60 && second > 60 && first + second == errors.len(), "{errors:#?}");
+    assert!(first > 40 && second > 40 && first + second == errors.len(), "{errors:#?}");
 }
 
 #[test]

@@ -62,7 +62,10 @@ fn verification_fails_where_the_terms_overflow_and_the_true_value_does_not() {
     let (a, cancelling) = (Array2::from_elem((2, 2), 1e20f32), array![[1e20f32, 1e20], [-1e20, -1e20]]);
     let error = engine.matmul(a.view(), cancelling.view(), c.view_mut()).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Verification, "{error}");
-    let error = engine.gram_matmul(a.view(), cancelling.view(), c.view_mut()).unwrap_err();
+    // A thinner product may be added up in f64, where nothing overflows.
+    let (wide, mut z) =
+        (Array2::from_shape_fn((2, 65), |(row, _)| cancelling[(row, 0)]), Array2::<f32>::zeros((2, 65)));
+    let error = engine.gram_matmul(a.view(), wide.view(), z.view_mut()).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Verification, "{error}");
 
     // Infinity is the right f32 for a true value of 2e40.

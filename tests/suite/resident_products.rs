@@ -1,8 +1,8 @@
 //! Products whose factors are on the device already, and which are therefore multiplied without packing.
 
-use crate::cases::{engines_of, launched, on_one_device};
+use crate::cases::{engines_of, launched, on_a_gpu_or, on_one_device};
 use crate::fixtures::{noise, say_skipped};
-use ndarray::{Array2, array};
+use ndarray::{Array2, array, s};
 use simt::launch::Arch;
 use tiled::{Engine, Input, Operation, Request, ResidentMatrix, View};
 
@@ -59,6 +59,7 @@ fn thin_products_are_exact_in_every_layout_whether_or_not_their_rows_are_aligned
             (16, 72, 132, "gemm_thin"),
             (19, 67, 65, "gemm_thin"),
             (41, 300, 260, "gemm_thin"),
+            (260, 75, 19, "gemm_thin"),
         ] {
             let (a, b) = (integers(m, k, 1), integers(k, n, 2));
             for [a_by_columns, b_by_columns] in LAYOUTS {
@@ -67,6 +68,22 @@ fn thin_products_are_exact_in_every_layout_whether_or_not_their_rows_are_aligned
                 assert_eq!(result_of(&engine, Request::matmul(on_a.view(), on_b.view()), kernel), a.dot(&b));
             }
         }
+    }
+}
+
+#[test]
+fn a_result_of_few_columns_is_computed_as_rows_and_stored_as_columns() {
+    let (a, b, shifts) = (integers(3001, 9, 1), integers(9, 7, 2), integers(1, 9, 3));
+    let expected = (&a - &shifts).dot(&b);
+    for budget in [None, Some(on_a_gpu_or("larger allocations", 16 << 20, 64 << 10))] {
+        let engine = budget.into_iter().fold(on_one_device().trace(true), |it, bytes| it.device_memory(bytes));
+        let engine = engine.verify(true).open().unwrap();
+        let (on_device, mut wider) = (OnDevice::new(&engine, &a, false), Array2::from_elem((3001, 10), -7f32));
+        let shifted = Input::from(on_device.view()).subtract(shifts.view());
+        let report = engine.matmul(shifted, b.view(), wider.slice_mut(s![.., 1..8])).unwrap();
+        assert!(launched(&report, "gemm_thin"), "{}", report.plan);
+        assert_eq!(wider.slice(s![.., 1..8]), expected);
+        assert!([0, 8, 9].iter().all(|&col| wider.column(col).iter().all(|&element| element == -7.0)));
     }
 }
 

@@ -5,7 +5,7 @@ use super::{mirror, totals::Totals};
 use crate::gemm::problem::{B, Blend, Problem, SIDES};
 use crate::gemm::{blocking::Blocking, region::Region};
 use crate::matrix::Rect;
-use crate::pass::operands::TypedTile;
+use crate::pass::{PreparedTile, operands::TypedTile};
 use crate::plan::{OnDevice, Program, Reachable, Tile};
 use crate::{DType, Result};
 use kernels::gemm::blend::{BLEND, BlendArguments};
@@ -112,6 +112,7 @@ impl<'a> Block<'a> {
                 }
                 blend(program, alpha, sums, beta, output)?
             }
+            None if output.transposed => PreparedTile::from(sums.t()).apply(program, output.t())?,
             None => blend(program, 1.0, sums, 0.0, output)?,
         }
         self.store(program, output, place)
@@ -136,7 +137,8 @@ impl<'a> Block<'a> {
     /// A GEMV computes a row. If the output is stored as a column, this gives the same memory as a column.
     fn as_stored(&self, buffer: TypedTile) -> Tile<OnDevice> {
         let tile = buffer.tile.in_space(OnDevice);
-        if self.problem.output.transposed { Tile { rows: tile.cols, cols: 1, pitch: 1, ..tile } } else { tile }
+        let is_column = self.problem.output.transposed && !buffer.transposed;
+        if is_column { Tile { rows: tile.cols, cols: 1, pitch: 1, ..tile } } else { tile }
     }
 
     /// Copies finished elements to their place in the output, unless they were made there.
@@ -150,9 +152,12 @@ impl<'a> Block<'a> {
 
 /// Where the finished elements of this part of the output are made: in the next buffer, or else in the output itself.
 fn room_for_elements(program: &Program, problem: &Problem, buffers: &mut Buffers, place: Rect) -> TypedTile {
-    let dtype = problem.output.dtype;
+    let (dtype, transposed) = (problem.output.dtype, problem.transposes_result());
     match &mut buffers.finished {
-        Some(slots) => TypedTile::new(Tile::dense(OnDevice, slots.rotate(), place.shape(), dtype.size()), dtype),
+        Some(slots) => {
+            let tile = Tile::dense(OnDevice, slots.rotate(), place.transposed_if(transposed).shape(), dtype.size());
+            TypedTile { transposed, ..TypedTile::new(tile, dtype) }
+        }
         None => TypedTile::new(problem.output.on_device(program, place), dtype),
     }
 }

@@ -35,7 +35,7 @@ pub fn needs_finishing(problem: &Problem, blocking: &Blocking) -> bool {
     let has_other_type =
         sum_dtype(problem, blocking) != output.real_part() || problem.is_complex != output.is_complex();
     let blends = problem.blend.is_some() && !subtracts_in_place(problem, blocking);
-    problem.region == Region::Triangle || blends || has_other_type
+    problem.region == Region::Triangle || blends || has_other_type || problem.transposes_result()
 }
 
 /// Whether kernels write the output itself, so that its elements need neither a buffer nor a copy.

@@ -1,7 +1,7 @@
 //! What becomes of a block's accumulators.
 //!
 //! ```text
-//! accumulators --reduce--> totals in f64 --blend or mirror--> the output's elements --> download
+//! accumulators --reduce--> totals in f64 --blend, mirror or transpose--> the output's elements --> download
 //! ```
 //!
 //! The totals are left out if the accumulators can hold the whole sums. The *finishing* kernel is left out if the sums

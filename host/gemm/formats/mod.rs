@@ -68,6 +68,11 @@ pub fn choices(problem: &Problem) -> Choices {
     Choices { tensor_cores, preference, unpacked, others: others.into_iter().map(finish).collect() }
 }
 
+/// Whether a problem has so few rows of results that its B is multiplied where it lies on the device.
+pub fn is_thin(problem: &Problem) -> bool {
+    thin::format(problem).is_some()
+}
+
 fn for_floats(problem: &Problem) -> (Option<Format>, Preference) {
     let narrow = tensor_cores::narrow(problem);
     match (ozaki::format(problem).filter(|_| narrow.is_none()), problem.machine.precision) {

@@ -3,11 +3,12 @@
 use super::along_k::{AlongK, bytes, columns_of, partial_dtype, rows_of};
 use super::job::{self, checked_arithmetic, is_transposed, product_shape};
 use super::verify::{Blended, Reference};
-use crate::gemm::problem::{Blend, Problem};
+use crate::gemm::formats;
+use crate::gemm::problem::{A, B, Blend, Problem};
 use crate::matrix::Rect;
 use crate::pass::{Check, Division, Job, Operands, Pass, Piece, Prepared, PreparedPort, Shares};
 use crate::plan::Machine;
-use crate::{Result, Writable};
+use crate::{DType, Result, Writable};
 
 /// The pass `output = a · b`.
 #[derive(Clone)]
@@ -32,7 +33,13 @@ unsafe impl<'a> Pass<'a> for Product<'a> {
             let old = (beta != 0.0).then(|| operands.input(*result).into());
             Blend { alpha, beta, old }
         });
-        job::plan(Problem { blend, ..problem }, operands)
+        let problem = Problem { blend, operands: operands.described.clone(), ..problem };
+
+        // A result of a few columns is faster as a few rows, although the epilogue must then transpose it.
+        let is_narrow = problem.length[A] > problem.length[B] && problem.length[B] > 1;
+        let may_transpose = is_narrow && blend.is_none() && output.dtype() == DType::F32 && !formats::is_thin(&problem);
+        let thin = may_transpose.then(|| problem.transposed()).filter(formats::is_thin);
+        job::plan(thin.unwrap_or(problem), operands)
     }
 
     fn divide(&self, outputs: &[Writable<'a>], shares: &Shares) -> Result<Option<Division<'a>>> {
