@@ -38,6 +38,9 @@ pub const STEP_K: usize = SHARERS * EDGE;
 /// The columns of B that one thread block covers.
 pub const COLS: usize = THREADS / SHARERS * EDGE;
 
+/// A thread asks L2 for its squares this many steps before it loads them.
+const PREFETCH_STEPS: usize = 3;
+
 pub(super) type Square<T> = [[T; EDGE]; EDGE];
 
 /// One thread's squares of B.
@@ -114,6 +117,17 @@ impl<T: Element> Squares<T> {
             }
         }
         square
+    }
+
+    /// Starts to bring the square for `k` of a later step into L2. The loads that fit in the registers are too few to keep the
+    /// memory busy. One prefetch brings a stored row of four adjacent squares, so each of their threads asks for another row.
+    #[inline(always)]
+    pub fn prefetch_after(self, k: usize) {
+        // Bytes take so much arithmetic that their loads are hidden already.
+        if size_of::<T>() > 1 {
+            let place_in_memory = if self.transposed { self.sharer } else { self.col / EDGE };
+            self.stored(k + PREFETCH_STEPS * STEP_K).prefetch(place_in_memory % EDGE, 0);
+        }
     }
 
     /// Turns a stored square so that K runs down its rows.

@@ -19,6 +19,9 @@ use simt::{CacheHint, Element, Global, GlobalMut, Shared, kernel, partition::THR
 /// The size of the values of a batch.
 pub const BATCH_BYTES: usize = 128;
 
+/// The size of a line of the L2 cache.
+const LINE_BYTES: usize = 128;
+
 /// Cuts each column of `input` into parts, and stores the summary of each part in a column of `summaries`.
 ///
 /// The first part of every column comes first, then the second part of every column, and so on. Elements that equal
@@ -112,13 +115,18 @@ impl<T: Element, const N: usize, const WORD: usize> Part<T, N, WORD> {
         (top, (start + Self::BATCH - self.lead).min(self.input.cols() as u32) - top)
     }
 
-    /// Starts to bring a warp's next batches into L2. The loads of a batch of narrow elements are too few bytes to keep the
-    /// memory busy. The lanes read adjacent columns, so each lane asks for another row.
+    /// Starts to bring later batches into L2. The loads of a batch of narrow elements are too few bytes to keep the memory busy.
     #[inline(always)]
     fn prefetch_batch_after(&self, top: u32) {
-        if size_of::<T>() < size_of::<u32>() && !self.is_transposed {
-            let row = top as usize + (Self::BATCH + warp::lane_id()) as usize * self.parts as usize;
-            self.input.prefetch(row, self.col as usize);
+        let (top, col, parts) = (top as usize, self.col as usize, self.parts as usize);
+        if size_of::<T>() >= size_of::<u32>() {
+            return;
+        }
+        if self.is_transposed {
+            self.input.prefetch(col, top + (parts * N).max(LINE_BYTES / size_of::<T>()));
+        } else {
+            // The lanes read adjacent columns, so each lane asks for another row.
+            self.input.prefetch(top + (N + warp::lane_id() as usize) * parts, col);
         }
     }
 

@@ -100,6 +100,7 @@ pub fn gemm_thin_mma<T: Element, W: Widening<T>, const B_TRANSPOSED: bool>(
         for n in 0..SQUARES {
             let square = preparation.values::<T, W>(squares, k + n * SQUARE_K, next_b[n]);
             next_b[n] = squares.load::<WORD>(k + STEP_K + n * SQUARE_K); // This load has a whole step to arrive.
+            squares.prefetch_after(k + n * SQUARE_K);
             add_products(&mut sums, tile.rows(), a_tile.shifted(group, n * SQUARE_K + member * EDGE), square);
         }
     }
