@@ -148,7 +148,7 @@ fn an_input_that_is_read_twice_is_kept_as_far_as_it_fits() {
 
     let long = Array2::<f32>::ones((1 << 20, 4));
     let engine = on_one_device().device_memory(16 << 20).dry_run(true).open().unwrap();
-    let report = engine.run(Request::gram(Input::from(long.view()).standardize())).unwrap();
+    let report = engine.run(Request::gram(Input::from(long.view()).standardize().clip(-3.0, 3.0))).unwrap();
     assert!((8 << 20..16 << 20).contains(&report.bytes_from_cache), "{}", report.bytes_from_cache);
     assert!(report.peak_device_bytes <= 16 << 20);
 }
