@@ -1,5 +1,5 @@
 //! Hopper's GEMM: the ladder's [`wgmma`](crate::patterns::gemm::wgmma) rung for every input type, with a
-//! [`mode`](super::mode), a split-K grid, and an epilogue that stores pairs.
+//! [`mode`], a split-K grid, and an epilogue that stores pairs.
 
 use super::block_tile::BlockTile;
 use super::{STEP_ROWS, mode};

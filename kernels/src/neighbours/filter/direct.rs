@@ -47,6 +47,9 @@ const STEP_LINES: usize = 4;
 /// A step is multiplied in two *halves*. The queries are padded to whole halves.
 const HALF_LINES: usize = STEP_LINES / 2;
 
+/// The code for Ampere also runs on Blackwell, where it has no registers left for the addresses of a prefetch.
+const PREFETCHES: bool = cfg!(target_feature = "sm_90");
+
 /// Something of each line of a half, for each part of a lane's columns.
 type Half<T> = [[T; PARTS]; HALF_LINES];
 
@@ -92,9 +95,9 @@ pub fn filter_direct(
             };
             // The memory would stand idle during the arithmetic, so the next step starts on its way into L2.
             let next_left = (first_line + STEP_LINES) * LINE_COLS;
-            if next_left < elements.cols() {
+            if PREFETCHES && next_left < elements.cols() {
                 prefetch_step(elements, rows, next_left);
-            } else if turn + 1 < TURNS {
+            } else if PREFETCHES && turn + 1 < TURNS {
                 prefetch_step(elements, rows_of_quad(own_row, turn + 1), 0);
             }
             for half in 0..2 {

@@ -3,7 +3,7 @@
 //! Most queries have a single contender that beats all others by more than the filter's error. So a warp takes several
 //! queries, and works in two phases:
 //!
-//! 1. A few lanes for each query go through the query's contenders, and find its [`Ranking`].
+//! 1. A few lanes for each query go through the query's contenders, and find its `Ranking`.
 //! 2. The whole warp measures exact distances, for one query after another.
 //!
 //! k-means needs only the nearest row, and not its distance. It skips the second phase for every query with a clear winner.
