@@ -26,7 +26,12 @@ impl Builder {
         self.machine_among(device, 1)
     }
 
-    /// The same for one of so many jobs that run on the device at once. They divide what it has.
+    /// The size to which the device rounds each allocation up.
+    pub(super) fn granularity(&self, device: &dyn Device) -> usize {
+        self.overrides.granularity.unwrap_or(device.properties().granularity)
+    }
+
+    /// As [`Self::machine`], for one of so many jobs that run on the device at once. They divide what it has.
     fn machine_among(&self, device: &dyn Device, sharers: usize) -> Result<(usize, Machine)> {
         let properties = device.properties();
         let free_bytes = (self.device_budget == DeviceBudget::WhatIsFree).then(|| device.free_bytes()).transpose()?;
@@ -42,7 +47,7 @@ impl Builder {
         let overhead = (CONTEXT_BYTES + RESERVE_BYTES).min(properties.memory_bytes / 2);
         let card_bytes = properties.memory_bytes - overhead;
         let usable = budget.min(card_bytes / sharers);
-        let host_page = rustix::param::page_size();
+        let (host_page, granularity) = (rustix::param::page_size(), self.granularity(device));
         let machine = Machine {
             arch: properties.arch,
             shared_bytes_per_block: self.overrides.shared_bytes_per_block.unwrap_or(properties.shared_bytes_per_block),
@@ -52,9 +57,9 @@ impl Builder {
             f64_slowdown: properties.f64_slowdown,
             tensor_speedup: properties.tensor_speedup,
             longest_pitch: self.overrides.longest_pitch.unwrap_or(properties.longest_pitch),
-            granularity: properties.granularity,
+            granularity,
             host_page,
-            device_budget: self.overrides.tile_memory.unwrap_or(usable - usable % properties.granularity),
+            device_budget: self.overrides.tile_memory.unwrap_or(usable - usable % granularity),
             pinned_budget: self.pinned_budget.unwrap_or(DEFAULT_PINNED_BYTES) / host_page * host_page,
             free_bytes: free_bytes.filter(|_| self.overrides.tile_memory.is_none()),
             card_bytes,

@@ -116,7 +116,7 @@ impl<'a> Sequence<'a> {
         if self.keeping.0[input].held.is_none() {
             let (weights, parts) = (self.engine.weights(arithmetic)?, &self.keeping.0[input].parts);
             let rooms = self.engine.on_each_device(|index| {
-                let granularity = self.engine.device_at(index).properties().granularity;
+                let granularity = self.granularity(index);
                 let units = self.unheld_bytes(index)?.saturating_sub(room) / granularity;
                 // Each part is an allocation of its own, which is rounded up.
                 Ok(Room { bytes: units.saturating_sub(parts.len() - 1) * granularity, weight: weights[index] })
@@ -136,9 +136,13 @@ impl<'a> Sequence<'a> {
         Ok(machine.device_budget.saturating_sub(held))
     }
 
+    fn granularity(&self, device: usize) -> usize {
+        self.engine.settings.granularity(&**self.engine.device_at(device))
+    }
+
     fn count_as_held(&mut self, caches: &[HeldRows], change: fn(usize, usize) -> usize) {
         for (index, bytes) in caches.iter().flat_map(|cache| cache.bytes_on_each_device().enumerate()) {
-            let granularity = self.engine.device_at(index).properties().granularity;
+            let granularity = self.granularity(index);
             self.held_bytes[index] = change(self.held_bytes[index], bytes.next_multiple_of(granularity));
         }
     }
@@ -168,7 +172,7 @@ impl<'a> Sequence<'a> {
 
     /// Drops a [matrix on the device](Self::matrix_on_device), and gives its part of the budget back to the later passes.
     pub fn free_on_device(&mut self, matrix: ResidentMatrix) {
-        let (view, granularity) = (matrix.view(), self.engine.device().properties().granularity);
+        let (view, granularity) = (matrix.view(), self.granularity(0));
         let bytes = (view.shape().0 * view.shape().1 * view.dtype().size()).next_multiple_of(granularity);
         self.held_bytes[0] = self.held_bytes[0].saturating_sub(bytes);
     }

@@ -27,6 +27,8 @@ pub struct Overrides {
     pub dropped_waits: Option<(Lane, Lane)>,
     /// Plans for this much device memory, even below the device's granularity, so that small matrices have many tiles.
     pub tile_memory: Option<usize>,
+    /// Stands in for the size to which the device rounds each allocation up.
+    pub granularity: Option<usize>,
     /// Stands in for the device's limit on a copy's pitch.
     pub longest_pitch: Option<usize>,
     /// Stands in for the device's limit on a thread block's shared memory, to get a smaller card's kernels.

@@ -6,6 +6,7 @@ use ndarray::{Array2, ArrayView1, ArrayView2, Axis, array};
 use proptest::prelude::*;
 use std::collections::HashSet;
 use std::ops::ControlFlow;
+use tiled::internals::Overrides;
 use tiled::{Engine, ErrorKind, Input, KMeans, KMeansInit, Metric, Report, Request, Result};
 
 fn random(shape: (usize, usize), seed: u64) -> Array2<f64> {
@@ -117,6 +118,21 @@ fn skipping_rows_and_keeping_them_packed_changes_no_label() {
         let inertia = clustering.inertia * if metric == Metric::Cosine { 2.0 } else { 1.0 };
         assert!((inertia / squares - 1.0).abs() < 1e-10);
         assert!(clustering.rows_skipped > elements.nrows() / 2, "{metric:?}: {clustering:?}");
+    }
+}
+
+#[test]
+fn any_budget_suffices_on_a_device_that_rounds_each_allocation_up() {
+    const GRANULARITY: usize = 2 << 20;
+    let (rows, kmeans) = (random((100, 3), 7), KMeans::new(4).max_iterations(2).tolerance(0.0));
+    let first = rows.slice(ndarray::s![..4, ..]);
+    let (expected, _) = assign(&rows, &lloyd(&rows, first.to_owned(), 2, Metric::L2).unwrap());
+    for allocations in [1, 2, 4, 6, 8, 24, 25, 32] {
+        let overrides = Overrides { granularity: Some(GRANULARITY), ..Default::default() };
+        let engine = on_one_device().device_memory(allocations * GRANULARITY).overrides(overrides).open().unwrap();
+        let (_, labels, report) = run_from(&engine, rows.view().into(), first, kmeans.clone()).unwrap();
+        assert_eq!(labels, expected);
+        assert!(report.peak_device_bytes <= allocations * GRANULARITY);
     }
 }
 

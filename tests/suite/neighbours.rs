@@ -89,10 +89,12 @@ fn k_reaches_its_limit() {
 
 #[test]
 fn every_filter_gives_the_same_bits() {
-    let (queries, rows, cols) = on_a_gpu_or("neighbours at a realistic size", (700, 9000, 200), (131, 530, 70));
+    // Hopper has a filter of its own for many queries and short rows, which the next test covers.
+    let ((queries, rows, cols), small_budget) =
+        on_a_gpu_or("neighbours at a realistic size", ((700, 9000, 300), 4 << 20), ((131, 530, 70), 400 << 10));
     let (base, queries) = (matrix((rows, cols), 1) + 0.2, matrix((queries, cols), 2));
     for metric in METRICS {
-        let expected = assert_nearest(&engine_with_tile_memory(400 << 10), &base, &queries, metric, 3);
+        let expected = assert_nearest(&engine_with_tile_memory(small_budget), &base, &queries, metric, 3);
         for engine in engines_of(&Arch::ALL) {
             let found =
                 engine.nearest(base.view(), Some(queries.view().into()), Nearest::new(3).metric(metric)).unwrap();
@@ -143,7 +145,8 @@ fn candidates_may_be_crowded_or_far_apart() {
 
 #[test]
 fn the_one_nearest_row_is_the_first_of_the_nearest_two() {
-    let (count, rows, cols) = on_a_gpu_or("the nearest centre at a realistic size", (5000, 9000, 200), (40, 530, 70));
+    let ((count, rows, cols), small_budget) =
+        on_a_gpu_or("the nearest centre at a realistic size", ((5000, 9000, 200), 4 << 20), ((40, 530, 70), 300 << 10));
     let (mut base, mut queries) = (matrix((rows, cols), 1) + 100.0, matrix((count, cols), 2) + 100.0);
     // There are duplicates in other groups, a crowd that f16 cannot tell apart, and rows that are too long to filter.
     let (twin, crowd) = (base.row(3).to_owned(), matrix((90, cols), 3) * 1e-9 + base.row(5));
@@ -153,7 +156,7 @@ fn the_one_nearest_row_is_the_first_of_the_nearest_two() {
     queries.slice_mut(s![..4, ..]).assign(&base.select(Axis(0), &[300, 250, 400, 5]));
     queries.row_mut(3).mapv_inplace(|element| element + 1e-3);
     queries.row_mut(4).fill(0.0);
-    for engine in engines_of(&Arch::ALL).into_iter().chain([engine_with_tile_memory(300 << 10)]) {
+    for engine in engines_of(&Arch::ALL).into_iter().chain([engine_with_tile_memory(small_budget)]) {
         for metric in [Metric::L2, Metric::Cosine] {
             let nearest = |k| engine.nearest(base.view(), Some(queries.view().into()), Nearest::new(k).metric(metric));
             let (one, two) = (nearest(1).unwrap(), nearest(2).unwrap());

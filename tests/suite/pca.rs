@@ -447,6 +447,23 @@ fn with_dense_algebra_on_the_device() -> Engine {
 }
 
 #[test]
+fn any_budget_suffices_on_a_device_that_rounds_each_allocation_up() {
+    const GRANULARITY: usize = 2 << 20;
+    let x = samples((120, 12));
+    let centred = &x - x.mean_axis(Axis(0)).unwrap();
+    for (method, dense_on_device) in METHODS.into_iter().flat_map(|method| [(method, false), (method, true)]) {
+        for allocations in [1, 2, 3, 4, 6, 10, 16, 24, 32, 48] {
+            let overrides = Overrides { granularity: Some(GRANULARITY), dense_on_device, ..Default::default() };
+            let engine = on_one_device().device_memory(allocations * GRANULARITY).overrides(overrides).open().unwrap();
+            let fit = engine.pca(x.view(), Pca::new(3).scores(true).method(method));
+            let fit = fit.unwrap_or_else(|error| panic!("{method:?} in {allocations} allocations: {error}"));
+            assert_fits(&fit, &centred, 1e-7);
+            assert!(fit.report.peak_device_bytes <= allocations * GRANULARITY);
+        }
+    }
+}
+
+#[test]
 fn the_device_finds_all_components_by_splitting_the_spectrum() {
     let falling: Vec<f64> = (1..=30).map(|i| f64::from(i).recip()).collect();
     // Each column of these signs is orthogonal to the others, so two groups of variances are exactly equal.

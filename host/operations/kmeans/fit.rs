@@ -13,6 +13,7 @@ use crate::matrix::Storage;
 use crate::operations::copy::Copying;
 use crate::operations::neighbours::{NearestCentre, searches::refuse_bad_rows};
 use crate::pass::{Task, division::store_bytes, values};
+use crate::plan::Machine;
 use crate::reduction::Reduction;
 use crate::{Clustering, DType, Error, ErrorKind, Input, Metric, Per, ResidentMatrix, Result, Statistic};
 use crate::{View, ViewMut, Writable};
@@ -31,6 +32,9 @@ const SHORTEST_ROW: usize = 128;
 /// The state stays on the device if it takes at most this share of the budget.
 const LARGEST_SHARE_FOR_STATE: f64 = 0.25;
 
+/// The state is this many matrices, and the device rounds each one's memory up.
+const MATRICES_OF_STATE: usize = 6;
+
 /// The progress and a dry run count on this many more iterations, unless the limit comes sooner.
 const EXPECTED_ITERATIONS: usize = 20;
 
@@ -42,10 +46,12 @@ const MATRIX: &str = "the matrix";
 pub fn run(kmeans: &KMeans, sequence: &mut Sequence, inputs: &[Input], outputs: Vec<ViewMut>) -> Result<()> {
     let input = sequence.measure(&inputs[0], Missing::Filled)?;
     let rows = Rows { matrix: input.prepared(), metric: kmeans.metric };
-    let (k, count, cols, budget) = (kmeans.k, rows.count(), rows.cols(), sequence.machine()?.device_budget);
+    let (k, count, cols) = (kmeans.k, rows.count(), rows.cols());
+    let Machine { device_budget: budget, granularity, .. } = sequence.machine()?;
 
     // Several devices exchange their results through the host.
-    let state_bytes = 2 * (count + k * cols) * size_of::<f64>() + count * shortcuts::Memory::BYTES_PER_ROW;
+    let of_elements = 2 * (count + k * cols) * size_of::<f64>() + count * shortcuts::Memory::BYTES_PER_ROW;
+    let state_bytes = of_elements + MATRICES_OF_STATE * granularity;
     let on_device = sequence.device_count() == 1 && state_bytes as f64 <= LARGEST_SHARE_FOR_STATE * budget as f64;
     let mut large = |dtype, shape| State::new(sequence, dtype, shape, on_device);
     let (mut labels, mut distances) = (large(DType::I64, (count, 1))?, large(DType::F64, (count, 1))?);

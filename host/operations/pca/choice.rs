@@ -30,6 +30,9 @@ const UNHIDDEN_SHARE: f64 = 0.3;
 /// The dense algebra repays its launches on the device if a block of vectors has at least this many elements.
 const FEWEST_ELEMENTS_ON_DEVICE: usize = 100_000;
 
+/// The dense algebra holds up to this many matrices at once, and the device rounds each one's memory up.
+const MOST_MATRICES: usize = 16;
+
 /// The time of the dense algebra for one element of a large Gram matrix.
 const SECONDS_PER_GRAM_ELEMENT: f64 = 5e-9;
 
@@ -104,7 +107,7 @@ impl Choice {
         // The dense algebra takes up to half of the budget. It is far faster on the host than on the emulator.
         let on_device = |order: usize, width: usize, beside: usize| {
             let (bytes, pays) = (
-                device_bytes(order, width).saturating_add(beside),
+                device_bytes(order, width).saturating_add(beside).saturating_add(MOST_MATRICES * machine.granularity),
                 order.saturating_mul(width) >= FEWEST_ELEMENTS_ON_DEVICE,
             );
             let is_wanted = (pays && !sequence.is_emulated()) || sequence.overrides().dense_on_device;
@@ -129,7 +132,11 @@ impl Choice {
         let needed_to_iterate = for_blocks.saturating_add(for_basis.unwrap_or(0));
         let for_iterating = cache_beside(needed_to_iterate);
         let unused_bytes = match sequence.device_count() == 1 && !sequence.is_dry() {
-            true => budget_beside(needed_to_iterate).saturating_sub(if held_already.is_some() { 0 } else { bytes }),
+            true => {
+                // The cache, the prepared copy and the passes' tiles are each rounded up to whole allocations.
+                let cached = if held_already.is_some() { 0 } else { bytes };
+                budget_beside(needed_to_iterate).saturating_sub(cached.saturating_add(3 * machine.granularity))
+            }
             false => 0,
         };
         // Iterations may follow the Gram method, so its cache leaves room for them too.
