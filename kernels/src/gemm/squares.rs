@@ -39,7 +39,7 @@ pub const STEP_K: usize = SHARERS * EDGE;
 pub const COLS: usize = THREADS / SHARERS * EDGE;
 
 /// A thread asks L2 for its squares this many steps before it loads them.
-const PREFETCH_STEPS: usize = 3;
+const PREFETCH_STEPS: usize = 2;
 
 pub(super) type Square<T> = [[T; EDGE]; EDGE];
 

@@ -12,7 +12,7 @@ use simt::{Element, Float, Global, math};
 pub const ADJACENT: usize = 4;
 
 /// The bytes that one prefetch is sure to bring: two sectors.
-pub const PREFETCH_BYTES: usize = 64;
+const PREFETCH_BYTES: usize = 64;
 
 /// The first of this lane's adjacent columns, in each step over a row of `cols`. All lanes take the same number of steps.
 #[inline(always)]

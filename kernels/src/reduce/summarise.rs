@@ -14,13 +14,11 @@ use super::summary::{WORDS, Wanted};
 use super::value::Value;
 use crate::elementwise::Format;
 use core::array::from_fn;
-use simt::{CacheHint, Element, Global, GlobalMut, Shared, kernel, partition::THREADS, thread, warp};
+use simt::warp::{self, WARP_SIZE};
+use simt::{CacheHint, Element, Global, GlobalMut, Shared, kernel, partition::THREADS, thread};
 
 /// The size of the values of a batch.
 pub const BATCH_BYTES: usize = 128;
-
-/// The size of a line of the L2 cache.
-const LINE_BYTES: usize = 128;
 
 /// Cuts each column of `input` into parts, and stores the summary of each part in a column of `summaries`.
 ///
@@ -115,18 +113,16 @@ impl<T: Element, const N: usize, const WORD: usize> Part<T, N, WORD> {
         (top, (start + Self::BATCH - self.lead).min(self.input.cols() as u32) - top)
     }
 
-    /// Starts to bring later batches into L2. The loads of a batch of narrow elements are too few bytes to keep the memory busy.
+    /// Starts to bring a warp's next batches into L2. The loads of a batch of narrow elements are too few bytes to keep the
+    /// memory busy. The lanes read adjacent columns, so each lane asks for another row.
     #[inline(always)]
     fn prefetch_batch_after(&self, top: u32) {
-        let (top, col, parts) = (top as usize, self.col as usize, self.parts as usize);
-        if size_of::<T>() >= size_of::<u32>() {
-            return;
-        }
-        if self.is_transposed {
-            self.input.prefetch(col, top + (parts * N).max(LINE_BYTES / size_of::<T>()));
-        } else {
-            // The lanes read adjacent columns, so each lane asks for another row.
-            self.input.prefetch(top + (N + warp::lane_id() as usize) * parts, col);
+        // One prefetch brings two sectors, which hold the bytes of two warps. Those warps take turns, or L2 would get more
+        // requests than it can serve.
+        let has_turn = size_of::<T>() > 1 || (warp::lane_id() ^ (self.col / WARP_SIZE as u32)).is_multiple_of(2);
+        if size_of::<T>() < size_of::<u32>() && !self.is_transposed && has_turn {
+            let row = top as usize + (Self::BATCH + warp::lane_id()) as usize * self.parts as usize;
+            self.input.prefetch(row, self.col as usize);
         }
     }
 

@@ -12,7 +12,7 @@
 
 use super::super::bound::{self, LONGEST, QueryTerms, RowTerms};
 use super::super::rows::{Norm, Rows, Stored};
-use super::super::warp_sums::{ADJACENT, PREFETCH_BYTES, load_elements};
+use super::super::warp_sums::{ADJACENT, load_elements};
 use super::super::{Metric, checks, mask::MaskWriter};
 use super::{HALVES_PER_WORD, QUAD, QUAD_STRIPS, STRIP, index_at, load_halves, mask_bits, store_strips};
 use crate::gemm::pack::TF32_PRECISION;
@@ -46,9 +46,6 @@ const STEP_LINES: usize = 4;
 
 /// A step is multiplied in two *halves*. The queries are padded to whole halves.
 const HALF_LINES: usize = STEP_LINES / 2;
-
-/// The code for Ampere also runs on Blackwell, where it has no registers left for the addresses of a prefetch.
-const PREFETCHES: bool = cfg!(target_feature = "sm_90");
 
 /// Something of each line of a half, for each part of a lane's columns.
 type Half<T> = [[T; PARTS]; HALF_LINES];
@@ -84,7 +81,12 @@ pub fn filter_direct(
     // This has a byte for each of the lane's queries, with a bit for each row of its strip.
     let mut strips = 0u64;
     for turn in 0..TURNS {
-        let (rows, mut sums) = (rows_of_quad(own_row, turn), Sums::ZERO);
+        // In each fragment of the base, a quad loads one row.
+        let rows: [u32; BASE_FRAGMENTS] = from_fn(|fragment| {
+            let position = (turn * BASE_FRAGMENTS + fragment) * COLS + quad();
+            warp::warp_shuffle(own_row, index_at(position as u32, QUAD_STRIPS as u32))
+        });
+        let mut sums = Sums::ZERO;
         for first_line in (0..elements.cols().div_ceil(LINE_COLS)).step_by(STEP_LINES) {
             // All loads of the base come first, so that they are in flight together.
             let left = first_line * LINE_COLS + member() * HALVES_PER_WORD;
@@ -93,13 +95,6 @@ pub fn filter_direct(
                 true => load_step(|j, col| f32::load_aligned(piece(j), 0, col)),
                 false => load_step(|j, col| load_elements(piece(j), 0, col)),
             };
-            // The memory would stand idle during the arithmetic, so the next step starts on its way into L2.
-            let next_left = (first_line + STEP_LINES) * LINE_COLS;
-            if PREFETCHES && next_left < elements.cols() {
-                prefetch_step(elements, rows, next_left);
-            } else if PREFETCHES && turn + 1 < TURNS {
-                prefetch_step(elements, rows_of_quad(own_row, turn + 1), 0);
-            }
             for half in 0..2 {
                 let line = first_line + half * HALF_LINES;
                 if line * LINE_COLS < elements.cols() {
@@ -137,27 +132,6 @@ fn member() -> usize {
 #[inline(always)]
 fn lane_query(number: usize) -> usize {
     number * ROWS / 2 + quad()
-}
-
-/// The row that this lane's quad loads in each fragment of the base, in this turn.
-#[inline(always)]
-fn rows_of_quad(own_row: u32, turn: usize) -> [u32; BASE_FRAGMENTS] {
-    from_fn(|fragment| {
-        let position = (turn * BASE_FRAGMENTS + fragment) * COLS + quad();
-        warp::warp_shuffle(own_row, index_at(position as u32, QUAD_STRIPS as u32))
-    })
-}
-
-/// Asks for the quad's `rows` in the step that starts at the column `left`. Each member asks for one line.
-#[inline(always)]
-fn prefetch_step(elements: Global<f32>, rows: [u32; BASE_FRAGMENTS], left: usize) {
-    const { assert!(STEP_LINES == QUAD) };
-    const PIECE_COLS: usize = PREFETCH_BYTES / size_of::<f32>();
-    for fragment in 0..BASE_FRAGMENTS {
-        for piece in 0..LINE_COLS / PIECE_COLS {
-            elements.prefetch(rows[fragment] as usize, left + member() * LINE_COLS + piece * PIECE_COLS);
-        }
-    }
 }
 
 /// Loads a lane's elements of one step. The arguments of `load` are a fragment of the base, and a column that counts from
