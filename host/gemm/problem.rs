@@ -22,7 +22,7 @@ pub struct Problem {
     pub k: usize,
     /// The factors A and B, both with K down their rows.
     pub factors: [Factor; 2],
-    /// The result. It may be stored transposed if it is a vector, or if it is real, whole and not blended.
+    /// The result. A vector may be stored transposed. So may a real matrix, if the region is all of it and there is no blend.
     pub output: Matrix,
     pub region: Region,
     pub blend: Option<Blend>,

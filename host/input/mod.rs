@@ -25,7 +25,7 @@ mod steps;
 pub use columns::{divisor, safe_range};
 pub use huge_integers::starts_with_huge_integers;
 pub use measured::{Measured, Missing};
-pub use selection::Selection;
+pub use selection::{Selection, true_indices};
 pub use slice::Slice;
 pub use steps::Function;
 

@@ -80,6 +80,18 @@ where
     }
 }
 
+/// The indices at which `mask` is true, in the memory of `room`. That must have one element more than there are such indices.
+pub fn true_indices(mask: impl Iterator<Item = bool>, mut room: Vec<usize>) -> Vec<usize> {
+    // Every index is written, and only a selected one is kept. A branch on a random mask would take five times as long.
+    let mut kept = 0;
+    for (index, is_selected) in mask.enumerate() {
+        room[kept] = index;
+        kept += usize::from(is_selected);
+    }
+    room.truncate(kept);
+    room
+}
+
 /// An index beyond the range of i64 stays outside any axis.
 fn narrow(index: i128) -> i64 {
     index.min(i64::MAX.into()) as i64
@@ -89,13 +101,7 @@ impl Selection {
     /// Each byte that is not 0 is true.
     fn of_mask(mask: &[u8]) -> Self {
         let count = mask.iter().filter(|&&byte| byte != 0).count();
-        // Every index is written, and only a selected one is kept. A branch on a random mask would take five times as long.
-        let (mut indices, mut kept) = (vec![0; count + 1], 0);
-        for (index, &byte) in mask.iter().enumerate() {
-            indices[kept] = index;
-            kept += usize::from(byte != 0);
-        }
-        indices.truncate(count);
+        let indices = true_indices(mask.iter().map(|&byte| byte != 0), vec![0; count + 1]);
         Self(Form::Mask { picks: indices.into(), length: mask.len() })
     }
 

@@ -68,7 +68,7 @@ pub fn choices(problem: &Problem) -> Choices {
     Choices { tensor_cores, preference, unpacked, others: others.into_iter().map(finish).collect() }
 }
 
-/// Whether a problem has so few rows of results that its B is multiplied where it lies on the device.
+/// Whether the [thin GEMM](kernels::gemm::thin) computes this problem. It needs a result of few rows, and B on the device.
 pub fn is_thin(problem: &Problem) -> bool {
     thin::format(problem).is_some()
 }

@@ -33,13 +33,8 @@ unsafe impl<'a> Pass<'a> for Product<'a> {
             let old = (beta != 0.0).then(|| operands.input(*result).into());
             Blend { alpha, beta, old }
         });
-        let problem = Problem { blend, operands: operands.described.clone(), ..problem };
-
-        // A result of a few columns is faster as a few rows, although the epilogue must then transpose it.
-        let is_narrow = problem.length[A] > problem.length[B] && problem.length[B] > 1;
-        let may_transpose = is_narrow && blend.is_none() && output.dtype() == DType::F32 && !formats::is_thin(&problem);
-        let thin = may_transpose.then(|| problem.transposed()).filter(formats::is_thin);
-        job::plan(thin.unwrap_or(problem), operands)
+        let problem = Problem { blend, ..problem };
+        job::plan(as_thin_transpose(&problem, &operands).unwrap_or(problem), operands)
     }
 
     fn divide(&self, outputs: &[Writable<'a>], shares: &Shares) -> Result<Option<Division<'a>>> {
@@ -78,4 +73,15 @@ unsafe impl<'a> Pass<'a> for Product<'a> {
         let reference = Reference { factors: [a.t(), b.clone()], is_gram: false, centers: false, blended };
         Ok(Box::new(move |tolerance| reference.check(output, tolerance)))
     }
+}
+
+/// The problem that computes the transpose of the result, if only that problem suits the thin GEMM. For a result of few columns,
+/// the thin GEMM saves more time than the epilogue needs to transpose the result back.
+fn as_thin_transpose(problem: &Problem, operands: &Operands) -> Option<Problem> {
+    let is_narrow = problem.length[A] > problem.length[B] && problem.length[B] > 1;
+    if !(is_narrow && problem.blend.is_none() && problem.output.dtype == DType::F32) {
+        return None;
+    }
+    let problem = Problem { operands: operands.described.clone(), ..problem.clone() };
+    (!formats::is_thin(&problem)).then(|| problem.transposed()).filter(formats::is_thin)
 }

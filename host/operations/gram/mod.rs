@@ -86,13 +86,9 @@ impl Operation for Gram {
         let (input, is_vector) = (&call.inputs[0], call.inputs[0].axes() == 1);
         let mut output = Writable::from(outputs.views()?.remove(0));
         if let Some(raw) = input.before_standardizing().filter(|_| !self.is_outer) {
-            let columns = Measured::new(&raw, Missing::Kept, true)?;
-            if standardized::in_one_pass(
-                sequence,
-                columns.prepared().transposed_if(is_vector),
-                call.arithmetic,
-                output,
-            )? {
+            let raw = Measured::new(&raw, Missing::Kept, true)?;
+            let columns = raw.prepared().transposed_if(is_vector);
+            if standardized::in_one_pass(sequence, columns, call.arithmetic, output)? {
                 return Ok(());
             }
         }

@@ -12,10 +12,11 @@ use crate::operations::copy::Copying;
 use crate::pass::{Prepared, Task, values};
 use crate::{DType, Result, View, ViewMut, Writable};
 
-/// The host scales the result. With this many rows for each column, that takes little time beside the pass.
+/// The host divides the result by the deviations. If the matrix has at least this many rows for each column, that division is
+/// much quicker than the pass.
 const FEWEST_ROWS_PER_COLUMN: usize = 256;
 
-/// The first rows that are read on the host, to see that each column varies.
+/// The host reads this many of the first rows, to see that each column varies.
 const SAMPLED_ROWS: usize = 64;
 
 /// The share of the progress that the pass over the matrix stands for.
@@ -24,7 +25,7 @@ const SHARE_OF_PASS: f64 = 0.9;
 /// Writes the Gram matrix of the standardised columns of `a`. Returns false, and writes nothing, if one pass does not suit `a`.
 pub fn in_one_pass(sequence: &mut Sequence, a: Prepared, arithmetic: DType, output: Writable) -> Result<bool> {
     let ((rows, cols), is_dry) = (a.shape(), sequence.is_dry());
-    let is_real = !arithmetic.is_complex() && !output.dtype().is_complex();
+    let is_real = !a.elements.dtype().is_complex() && !output.dtype().is_complex();
     let is_tall = cols > 0 && rows / cols >= FEWEST_ROWS_PER_COLUMN;
     if !(a.is_plain() && is_real && is_tall) || starts_with_huge_integers(a.elements, is_dry)? {
         return Ok(false);
@@ -37,13 +38,17 @@ pub fn in_one_pass(sequence: &mut Sequence, a: Prepared, arithmetic: DType, outp
     let (centred, noise_dtype) = (workspace.matrix(), a.noise_dtype());
     let results = vec![centred, ViewMut::new(&mut means, 2, cols)?.into()];
     sequence.run(&[Task::writing(Syrk { a, centers: true }, results)], SHARE_OF_PASS)?;
+    // The report should give the check of the product, and not the check of the copy that follows.
     let verification = sequence.report().verification;
 
-    let mut gram = if is_dry { Vec::new() } else { values(*centred)? };
-    if !is_dry {
+    let mut gram;
+    let result = if is_dry {
+        *centred
+    } else {
+        gram = values(*centred)?;
         let deviations: Vec<f64> =
             gram.iter().step_by(cols + 1).map(|squares| (squares / rows as f64).sqrt()).collect();
-        // A NaN fails this test too.
+        // A deviation that is NaN fails this test too.
         if !deviations.iter().all(|deviation| deviation <= safe_range(arithmetic).end()) {
             return Ok(false);
         }
@@ -52,8 +57,8 @@ pub fn in_one_pass(sequence: &mut Sequence, a: Prepared, arithmetic: DType, outp
         for (row, of_row) in gram.chunks_mut(cols).zip(&divisors) {
             row.iter_mut().zip(&divisors).for_each(|(element, of_col)| *element /= of_row * of_col);
         }
-    }
-    let result = if is_dry { *centred } else { View::new(&gram, cols, cols)? };
+        View::new(&gram, cols, cols)?
+    };
     sequence.run(&[Task::writing(Copying(result.into()), vec![output])], 1.0)?;
     sequence.report().verification = verification;
     Ok(true)

@@ -119,7 +119,9 @@ impl Pool {
             }
             let potential_with = |centre: usize| {
                 let squares = squares_from(centre).zip(&self.squares).map(|(new, &old)| lowered(old, new));
-                shares.iter_mut().zip(squares.zip(&self.weights)).for_each(|(share, (a, b))| *share = a * b);
+                for (share, (square, weight)) in shares.iter_mut().zip(squares.zip(&self.weights)) {
+                    *share = square * weight;
+                }
                 (sum_in_lanes(&shares), centre)
             };
             let points = (0..trials).map(|_| random.f64() * potential);

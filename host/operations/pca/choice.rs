@@ -33,6 +33,9 @@ const FEWEST_ELEMENTS_ON_DEVICE: usize = 100_000;
 /// The dense algebra holds up to this many matrices at once, and the device rounds each one's memory up.
 const MOST_MATRICES: usize = 16;
 
+/// The cache, the prepared copy and a pass's tiles are one allocation each, and the device rounds each allocation up.
+const ALLOCATIONS_WITH_A_COPY: usize = 3;
+
 /// The time of the dense algebra for one element of a large Gram matrix.
 const SECONDS_PER_GRAM_ELEMENT: f64 = 5e-9;
 
@@ -133,9 +136,9 @@ impl Choice {
         let for_iterating = cache_beside(needed_to_iterate);
         let unused_bytes = match sequence.device_count() == 1 && !sequence.is_dry() {
             true => {
-                // The cache, the prepared copy and the passes' tiles are each rounded up to whole allocations.
                 let cached = if held_already.is_some() { 0 } else { bytes };
-                budget_beside(needed_to_iterate).saturating_sub(cached.saturating_add(3 * machine.granularity))
+                budget_beside(needed_to_iterate)
+                    .saturating_sub(cached.saturating_add(ALLOCATIONS_WITH_A_COPY * machine.granularity))
             }
             false => 0,
         };

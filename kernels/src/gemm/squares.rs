@@ -119,8 +119,10 @@ impl<T: Element> Squares<T> {
         square
     }
 
-    /// Starts to bring the square for `k` of a later step into L2. The loads that fit in the registers are too few to keep the
-    /// memory busy. One prefetch brings a stored row of four adjacent squares, so each of their threads asks for another row.
+    /// Starts to bring the square that lies [`PREFETCH_STEPS`] steps after `k` into L2. The loads that fit in the registers are
+    /// too few to keep the memory busy.
+    ///
+    /// One prefetch brings one stored row of four adjacent squares. So each of those squares' threads asks for a different row.
     #[inline(always)]
     pub fn prefetch_after(self, k: usize) {
         // Bytes take so much arithmetic that their loads are hidden already.

@@ -117,8 +117,8 @@ impl<T: Element, const N: usize, const WORD: usize> Part<T, N, WORD> {
     /// memory busy. The lanes read adjacent columns, so each lane asks for another row.
     #[inline(always)]
     fn prefetch_batch_after(&self, top: u32) {
-        // One prefetch brings two sectors, which hold the bytes of two warps. Those warps take turns, or L2 would get more
-        // requests than it can serve.
+        // One prefetch brings 64 bytes of a row, and a warp reads only 32 bytes if its elements are bytes. So two such warps
+        // share the work: one asks for the even rows, and the other asks for the odd rows.
         let has_turn = size_of::<T>() > 1 || (warp::lane_id() ^ (self.col / WARP_SIZE as u32)).is_multiple_of(2);
         if size_of::<T>() < size_of::<u32>() && !self.is_transposed && has_turn {
             let row = top as usize + (Self::BATCH + warp::lane_id()) as usize * self.parts as usize;

@@ -5,10 +5,12 @@
 
 use crate::Result;
 use crate::base::{on_all_cores, try_filled};
+use crate::input::true_indices;
+use crate::pass::sample::collected;
 use rayon::prelude::*;
 use std::borrow::Cow;
 
-/// The labels of all rows, with the size of each label.
+/// The labels of all rows, with the number of rows that each label has.
 pub struct Rounds<'a> {
     /// Each label that is not negative is an index into `sizes`.
     labels: Cow<'a, [i64]>,
@@ -59,8 +61,7 @@ impl<'a> Rounds<'a> {
 
 /// Numbers the labels from 0 without gaps, in their own order. Returns the new labels, and the number of different ones.
 fn renumbered(labels: &[i64]) -> Result<(Cow<'static, [i64]>, usize)> {
-    let (mut different, mut numbers) = (try_filled(0, labels.len())?, try_filled(0, labels.len())?);
-    different.copy_from_slice(labels);
+    let (mut different, mut numbers) = (collected(labels.len(), labels.iter().copied())?, try_filled(0, labels.len())?);
     on_all_cores(|| {
         different.par_sort_unstable();
         different.dedup();
@@ -74,14 +75,8 @@ fn renumbered(labels: &[i64]) -> Result<(Cow<'static, [i64]>, usize)> {
 impl Round<'_> {
     /// The round's rows, in rising order.
     pub fn rows(&self) -> Result<Vec<usize>> {
-        // Every row is written, and only a member is kept. A branch on random labels would take several times as long.
-        let (mut rows, mut kept) = (try_filled(0, self.sizes.iter().sum::<usize>() + 1)?, 0);
-        for (row, label) in self.labels.iter().enumerate() {
-            rows[kept] = row;
-            kept += usize::from((0..self.sizes.len()).contains(&self.place_of(*label)));
-        }
-        rows.truncate(kept);
-        Ok(rows)
+        let are_members = self.labels.iter().map(|&label| self.place_of(label) < self.sizes.len());
+        Ok(true_indices(are_members, try_filled(0, self.sizes.iter().sum::<usize>() + 1)?))
     }
 
     /// The bands of the round's [rows](Self::rows), unless they all have the same label. This is a counting sort.
@@ -103,7 +98,7 @@ impl Round<'_> {
         Ok(Some(Bands { order, ends }))
     }
 
-    /// The place of a label among the round's own labels. For any other label, the place lies past their end.
+    /// The index of a label in `sizes`. A label that does not belong to this round gets an index past the end of `sizes`.
     fn place_of(&self, label: i64) -> usize {
         label.wrapping_sub(self.first_label) as usize
     }
