@@ -32,6 +32,12 @@ def best(call: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
     return min(times), result
 
 
+def best_in_turns(first: Callable[[], Any], second: Callable[[], Any]) -> tuple[float, float, Any]:
+    """The best time of each call, and the second's result. The calls take turns, because a host's speed drifts."""
+    turns = [(best(first, 1)[0], *best(second, 1)) for _ in range(5)]
+    return min(turn[0] for turn in turns), min(turn[1] for turn in turns), turns[-1][2]
+
+
 def show(job: str, figure: float, unit: str, target: str, details: str) -> None:
     print(f"{job:<44} {figure:6.2f} {unit:<18} target {target:<14} {details}", flush=True)
 
@@ -51,15 +57,15 @@ def uniform(rows: int, cols: int) -> np.ndarray:
 def steps(scale: float, _: Path) -> None:
     a = uniform(int(8_000_000 * scale), 512)
     totals = np.linspace(1, 2, len(a), dtype=np.float32)[:, None]
-    plain, _ = best(lambda: tg.gram(a))
-    seconds, gram = best(lambda: tg.gram(np.log1p(tg.open(a) / totals * 1e4).clip(0, 9)))
+    plain, seconds, gram = best_in_turns(
+        lambda: tg.gram(a), lambda: tg.gram(np.log1p(tg.open(a) / totals * 1e4).clip(0, 9))
+    )
     first = np.log1p(a[:, 0].astype(np.float64) / totals[:, 0] * 1e4).clip(0, 9)
     np.testing.assert_allclose(gram[0, 0], first @ first, rtol=1e-5)
     show("gram through four steps", plain / seconds, "of the plain rate", "0.90", f"{seconds:.3f} s, {plain:.3f} s")
 
     a = a[: len(a) // 2]
-    means, _ = best(lambda: tg.mean(a, axis=0))
-    seconds, gram = best(lambda: tg.gram(a, standardize=True))
+    means, seconds, gram = best_in_turns(lambda: tg.mean(a, axis=0), lambda: tg.gram(a, standardize=True))
     np.testing.assert_allclose(np.diag(gram), len(a), rtol=1e-5)
     show("gram(standardize=True)", means / seconds, "of the means' rate", "0.85", f"{seconds:.3f} s, {means:.3f} s")
 
@@ -74,9 +80,8 @@ def selections(scale: float, folder: Path) -> None:
     np.save(path, a)
     with tg.cache(a) as cache:
         for place, x in (("memory", tg.open(a)), ("a file", tg.open(path)), ("a cache", cache)):
-            whole, _ = best(partial(column_means, x, np.s_[:]))
             for name, key, target in (("a random half", mask, "0.65"), ("[:, ::2]", np.s_[:, ::2], "1.1")):
-                seconds, means = best(partial(column_means, x, key))
+                whole, seconds, means = best_in_turns(partial(column_means, x, np.s_[:]), partial(column_means, x, key))
                 np.testing.assert_allclose(means[0], a[:, :1][key].mean(dtype=np.float64), rtol=1e-5)
                 details, target = f"{seconds:.4f} s, {whole:.4f} s", "none" if x is cache else target
                 show(f"means of {name}, from {place}", seconds / whole, "of the time for all", target, details)

@@ -1,7 +1,7 @@
 //! Which indices of an axis to take: a slice, a mask or a list.
 
 use super::{Input, Slice};
-use crate::base::try_filled;
+use crate::base::{filled, try_filled};
 use crate::matrix::Picks;
 use crate::{DType, Error, ErrorKind, Result};
 use std::ops::Range;
@@ -63,7 +63,9 @@ macro_rules! from_indices {
     ($($integer:ty),*) => {$(
         impl From<&[$integer]> for Selection {
             fn from(indices: &[$integer]) -> Self {
-                Self::of_indices(indices.iter().map(|&index| narrow(index as i128)).collect())
+                let mut narrowed = filled(0, indices.len());
+                narrowed.iter_mut().zip(indices).for_each(|(to, &index)| *to = narrow(index as i128));
+                Self::of_indices(narrowed)
             }
         }
     )*};
@@ -101,7 +103,7 @@ impl Selection {
     /// Each byte that is not 0 is true.
     fn of_mask(mask: &[u8]) -> Self {
         let count = mask.iter().filter(|&&byte| byte != 0).count();
-        let indices = true_indices(mask.iter().map(|&byte| byte != 0), vec![0; count + 1]);
+        let indices = true_indices(mask.iter().map(|&byte| byte != 0), filled(0, count + 1));
         Self(Form::Mask { picks: indices.into(), length: mask.len() })
     }
 

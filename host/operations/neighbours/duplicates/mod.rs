@@ -6,14 +6,15 @@ mod verify;
 
 use super::searches::{SHARE_OF_MEASURING, refuse_bad_rows};
 use super::{Metric, check_within, checked, search::Tally};
+use crate::base::{on_all_cores, try_filled};
 use crate::engine::{Call, Expected, Operation, Outputs, Sequence};
 use crate::input::{Measured, Missing};
-use crate::pass::sample::collected;
 use crate::pass::{Prepared, Task};
 use crate::reduction::Labels;
-use crate::{Engine, Input, Report, Request, Result, View, ViewMut, operations::copy::Copying};
+use crate::{Engine, Input, Report, Request, Result, Selection, View, ViewMut, operations::copy::Copying};
 use linking::Linking;
 use ndarray::Array1;
+use rayon::prelude::*;
 use rounds::{Bands, Rounds};
 
 /// The share of the progress that is left for writing the groups.
@@ -128,13 +129,13 @@ impl Duplicates {
         labels: &[i64],
         until: impl Fn(f64) -> f64,
     ) -> Result<Vec<i64>> {
-        let (matrix, mut groups) = (measured.prepared(), collected(labels.len(), 0..labels.len() as i64)?);
+        let (matrix, mut groups) = (measured.prepared(), own_numbers(labels.len())?);
         let (most_rows, mut rows_done) = (Linking::most_rows_in_bands(&sequence.machine()?, &matrix), 0);
         for (earlier_rounds, round) in Rounds::new(labels)?.of_at_most(most_rows).enumerate() {
             sequence.poll()?;
             let rows = round.rows()?;
-            let bands = round.bands(&rows)?;
-            let selected = input.clone().select(0, rows.as_slice())?;
+            let (bands, selection) = on_all_cores(|| rayon::join(|| round.bands(&rows), || Selection::from(&rows[..])));
+            let (bands, selected) = (bands?, input.clone().select(0, selection)?);
             let part = measured.prepare_likewise(&selected)?;
             rows_done += rows.len();
             let until = until(rows_done as f64 / labels.len() as f64);
@@ -163,7 +164,7 @@ impl Duplicates {
         until: f64,
     ) -> Result<Vec<i64>> {
         let ((rows, _), mut tally) = (part.shape(), Tally::default());
-        let mut parents = collected(rows, 0..rows as i64)?;
+        let mut parents = own_numbers(rows)?;
         let pass = Linking { matrix: part.clone(), bands, duplicates: *self };
         sequence.run(&[Task::new(pass, [ViewMut::new(&mut parents, rows, 1)?, tally.as_output()])], until)?;
         if tally.bad_rows.times_raised > 0 {
@@ -176,6 +177,13 @@ impl Duplicates {
         }
         Ok(parents)
     }
+}
+
+/// A vector in which each element is its own index.
+fn own_numbers(length: usize) -> Result<Vec<i64>> {
+    let mut numbers = try_filled(0, length)?;
+    on_all_cores(|| numbers.par_iter_mut().enumerate().for_each(|(index, number)| *number = index as i64));
+    Ok(numbers)
 }
 
 /// The labels, if the request has any.

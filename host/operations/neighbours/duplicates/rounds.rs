@@ -36,7 +36,7 @@ pub struct Bands {
 
 impl<'a> Rounds<'a> {
     pub fn new(labels: &'a [i64]) -> Result<Self> {
-        let largest = labels.iter().copied().fold(0, i64::max) as usize;
+        let largest = on_all_cores(|| labels.par_iter().copied().reduce(|| 0, i64::max)) as usize;
         let (labels, count) = if largest < labels.len() { (labels.into(), largest + 1) } else { renumbered(labels)? };
         let mut sizes = try_filled(0, count)?;
         labels.iter().filter(|&&label| label >= 0).for_each(|&label| sizes[label as usize] += 1);
