@@ -99,15 +99,14 @@ impl Pool {
     ///
     /// `gram` holds the dot products of the pool's rows, from which their distances follow.
     pub fn choose(mut self, gram: &[f64], most: usize, trials: usize, random: &mut Rng) -> Vec<usize> {
-        /// A squared distance is within its rounding error of 0 if it is less than this share of the squared lengths.
-        const NOISE: f64 = 1e-13;
-        let size = self.weights.len();
-        let lengths: Vec<f64> = (0..size).map(|row| gram[row * size + row]).collect();
-        let squares_from = |centre: usize| {
-            let (own, products) = (lengths[centre], &gram[centre * size..][..size]);
-            lengths.iter().zip(products).map(move |(other, product)| (own + other) * (1.0 - NOISE) - 2.0 * product)
+        let (size, mut chosen) = (self.weights.len(), Vec::new());
+        let distances = Distances { gram, lengths: (0..size).map(|row| gram[row * size + row]).collect() };
+        // If most rows will be candidates, all the cores work out their first gains together.
+        let mut known_gains = match most * trials > size {
+            true => on_all_cores(|| (0..size).into_par_iter().map(|row| self.gain(&distances, row)).collect()),
+            false => vec![f64::INFINITY; size],
         };
-        let (mut chosen, mut running_sums, mut shares) = (Vec::new(), vec![0.0; size], vec![0.0; size]);
+        let mut running_sums = vec![0.0; size];
         while chosen.len() < most {
             let mut potential = 0.0;
             for (sum, share) in running_sums.iter_mut().zip(self.shares()) {
@@ -117,21 +116,55 @@ impl Pool {
             if !self.stands_for_matrix_with(potential) {
                 break;
             }
-            let potential_with = |centre: usize| {
-                let squares = squares_from(centre).zip(&self.squares).map(|(new, &old)| lowered(old, new));
-                for (share, (square, weight)) in shares.iter_mut().zip(squares.zip(&self.weights)) {
-                    *share = square * weight;
-                }
-                (sum_in_lanes(&shares), centre)
-            };
             let points = (0..trials).map(|_| random.f64() * potential);
             let candidates = points.map(|point| running_sums.partition_point(|&sum| sum <= point));
-            let candidates = candidates.filter(|&candidate| candidate < size);
-            let Some((_, best)) = candidates.map(potential_with).min_by(|a, b| a.0.total_cmp(&b.0)) else { continue };
-            self.squares.iter_mut().zip(squares_from(best)).for_each(|(old, new)| *old = lowered(*old, new));
+            let candidates = candidates.filter(|&candidate| candidate < size).collect();
+            let Some(best) = self.best_of(candidates, &distances, &mut known_gains) else { continue };
+            self.squares.iter_mut().zip(distances.squares_from(best)).for_each(|(old, new)| *old = lowered(*old, new));
             chosen.push(best);
         }
         chosen
+    }
+
+    /// The candidate that has the highest gain.
+    ///
+    /// A new centre never raises another row's gain. So a candidate is passed over if its last known gain is already too low.
+    /// This is Minoux's *lazy greedy* method.
+    fn best_of(&self, mut candidates: Vec<usize>, distances: &Distances, known_gains: &mut [f64]) -> Option<usize> {
+        candidates.sort_by(|&a, &b| known_gains[b].total_cmp(&known_gains[a]));
+        let mut best: Option<usize> = None;
+        for candidate in candidates {
+            let could_win = |gains: &[f64]| best.is_none_or(|best| gains[candidate] > gains[best]);
+            if could_win(known_gains) {
+                known_gains[candidate] = self.gain(distances, candidate);
+                best = if could_win(known_gains) { Some(candidate) } else { best };
+            }
+        }
+        best
+    }
+
+    /// The *gain* of a row: how much the potential would fall if the row became a centre.
+    fn gain(&self, distances: &Distances, centre: usize) -> f64 {
+        let falls = distances.squares_from(centre).zip(&self.squares).map(|(new, &old)| old - lowered(old, new));
+        sum_in_lanes(&falls.zip(&self.weights).map(|(fall, weight)| fall * weight).collect::<Vec<_>>())
+    }
+}
+
+/// The distances between the rows of a pool, as their dot products give them.
+struct Distances<'a> {
+    gram: &'a [f64],
+    /// The squared length of each row.
+    lengths: Vec<f64>,
+}
+
+impl Distances<'_> {
+    /// The squared distance of each row from this one.
+    fn squares_from(&self, centre: usize) -> impl Iterator<Item = f64> {
+        /// A squared distance is within its rounding error of 0 if it is less than this share of the squared lengths.
+        const NOISE: f64 = 1e-13;
+        let (size, own) = (self.lengths.len(), self.lengths[centre]);
+        let pairs = self.lengths.iter().zip(&self.gram[centre * size..][..size]);
+        pairs.map(move |(other, product)| (own + other) * (1.0 - NOISE) - 2.0 * product)
     }
 }
 
@@ -147,4 +180,26 @@ fn sum_in_lanes(numbers: &[f64]) -> f64 {
     let (chunks, rest) = numbers.as_chunks::<LANES>();
     let sums = chunks.iter().fold([0.0; LANES], |sums, chunk| std::array::from_fn(|lane| sums[lane] + chunk[lane]));
     sums.iter().chain(rest).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn passing_over_candidates_never_loses_the_best() {
+        let (mut random, size) = (Rng::with_seed(1), 60);
+        let points: Vec<[f64; 2]> = (0..size).map(|_| [random.f64(), random.f64()]).collect();
+        let gram: Vec<f64> = points.iter().flat_map(|a| points.iter().map(|b| a[0] * b[0] + a[1] * b[1])).collect();
+        let distances = Distances { gram: &gram, lengths: (0..size).map(|row| gram[row * size + row]).collect() };
+        let mut pool = Pool { weights: vec![1.0; size], squares: vec![1.0; size], first_potential: 0.0 };
+        let mut known_gains = vec![f64::INFINITY; size];
+        for _ in 0..30 {
+            let candidates: Vec<usize> = (0..8).map(|_| random.usize(..size)).collect();
+            let highest = candidates.iter().map(|&row| pool.gain(&distances, row)).fold(0.0, f64::max);
+            let best = pool.best_of(candidates, &distances, &mut known_gains).unwrap();
+            assert_eq!(pool.gain(&distances, best), highest);
+            pool.squares.iter_mut().zip(distances.squares_from(best)).for_each(|(old, new)| *old = lowered(*old, new));
+        }
+    }
 }
