@@ -28,7 +28,7 @@ const ITERATION_RATE: f64 = 0.4;
 const UNHIDDEN_SHARE: f64 = 0.3;
 
 /// The dense algebra repays its launches on the device if a block of vectors has at least this many elements.
-const FEWEST_ELEMENTS_ON_DEVICE: usize = 100_000;
+const FEWEST_ELEMENTS_ON_DEVICE: usize = 50_000;
 
 /// The dense algebra holds up to this many matrices at once, and the device rounds each one's memory up.
 const MOST_MATRICES: usize = 16;
