@@ -100,14 +100,18 @@ def gram_times(q: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
     return x.T @ (x @ q.to(x.dtype))
 
 
+def gram_matmul(bench: Bench, cache: tg.Cache, x: torch.Tensor, width: int) -> None:
+    q = torch.randn(x.shape[1], width, device="cuda")
+    name, ours = f"gram_matmul, Q of {len(q)} x {width}", partial(tg.gram_matmul, cache, q.cpu().numpy())
+    bench.product(name, x, ours, partial(gram_times, q), 4 * x.numel() * width)
+
+
 def products(bench: Bench, cache: tg.Cache, x: torch.Tensor) -> None:
     v = torch.randn(COLS, device="cuda")
     bench.product("A v", x, partial(tg.matmul, cache, v.cpu().numpy()), lambda x: x @ v.to(x.dtype), 2 * x.numel())
     bench.product("gram", x, partial(tg.gram, cache), lambda x: x.T @ x, x.numel() * COLS)
     for width in (16, 128):
-        q = torch.randn(COLS, width, device="cuda")
-        ours = partial(tg.gram_matmul, cache, q.cpu().numpy())
-        bench.product(f"gram_matmul, {width} columns", x, ours, partial(gram_times, q), 4 * x.numel() * width)
+        gram_matmul(bench, cache, x, width)
 
 
 def main(sections: list[str]) -> None:
@@ -124,6 +128,9 @@ def main(sections: list[str]) -> None:
         with bench.cached("float32", cols) as (cache, x):
             for axis in (0, 1) if cols > 5 else (0,):
                 bench.reduction(cache, x, "std", axis)
+    for cols in (128, 768, 1001, 4096) if "shapes" in sections else ():
+        with bench.cached("float32", cols) as (cache, x):
+            gram_matmul(bench, cache, x, 12)
 
 
 if __name__ == "__main__":

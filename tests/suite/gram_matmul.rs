@@ -1,6 +1,6 @@
 //! `Aᵀ(AQ)`, against two products on the CPU.
 
-use crate::cases::{engine, engine_with_tile_memory, layout, length, seeded, settings};
+use crate::cases::{engine, engine_with_tile_memory, layout, length, on_a_gpu_or, seeded, settings};
 use crate::fixtures::noise;
 use ndarray::{Array2, Axis};
 use proptest::prelude::*;
@@ -81,6 +81,35 @@ fn one_column_takes_the_fused_kernel_of_its_width() {
     let engine = Engine::builder().verify(true).trace(true).open().unwrap();
     [130, 1025, 4097].into_iter().for_each(|cols| one_column(&engine, cols, |cell| cell as f32, 1e-6));
     [1024, 1100].into_iter().for_each(|cols| one_column(&engine, cols, |cell| cell, 1e-14));
+}
+
+#[test]
+fn a_few_columns_take_the_fused_kernel_on_the_tensor_cores() {
+    let engine = Engine::builder().verify(true).trace(true).open().unwrap();
+    let properties = engine.device().properties();
+    let has_tensor_cores = properties.arch >= simt::launch::Arch::Sm80 && properties.f64_slowdown <= 4.0;
+    let shapes =
+        [(37, 128, 16), (1, 130, 2), (17, 512, 9), (23, 513, 8), (on_a_gpu_or("many rows", 9001, 150), 1024, 3)];
+    for (rows, cols, width) in shapes {
+        let (a, q) = (matrix((rows, cols), 4).mapv(|x| x as f32), matrix((cols, width), 5).mapv(|x| x as f32));
+        let mut z = q.clone();
+        let report = engine.gram_matmul(a.view(), q.view(), z.view_mut()).unwrap();
+        assert_eq!(crate::cases::launched(&report, "gram_thin"), has_tensor_cores, "{}", report.plan);
+        let tolerance = if has_tensor_cores { 2e-7 } else { 1e-5 };
+        assert_near(z.as_slice().unwrap(), &a.mapv(Into::into), &q.mapv(Into::into), tolerance);
+    }
+}
+
+/// The fused kernels pad the last rows with zeros, and zero times infinity is NaN.
+#[test]
+fn an_infinity_in_q_gives_infinities_and_no_nan() {
+    for width in [1, 5] {
+        let (a, mut q) = (Array2::<f32>::ones((5, 128)), Array2::<f32>::ones((128, width)));
+        q[[7, 0]] = f32::INFINITY;
+        let mut z = q.clone();
+        engine().gram_matmul(a.view(), q.view(), z.view_mut()).unwrap();
+        assert_eq!(z, Array2::from_shape_fn(q.dim(), |(_, col)| if col == 0 { f32::INFINITY } else { 640.0 }));
+    }
 }
 
 #[test]

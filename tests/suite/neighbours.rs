@@ -215,7 +215,7 @@ fn has_tensor_cores(engine: &Engine) -> bool {
 #[test]
 fn a_few_queries_read_the_base_directly() {
     let (rows, engine) = (on_a_gpu_or("few queries at a realistic size", 600_000, 400), &engines_of(&[Arch::Sm80])[0]);
-    for (count, cols, size) in [(1, 37, 1.0), (35, 8, 1e-25), (4, 68, 1e25)] {
+    for (count, cols, size) in [(1, 37, 1.0), (35, 8, 1e-25), (4, 68, 1e25), (64, 164, 1.0)] {
         let narrow = |rows, seed| matrix((rows, cols), seed).mapv(|element| (element + 0.5) as f32 * size);
         let (mut base, queries) = (narrow(rows, 1), narrow(count, 2));
         // These rows point the same way as a query, but their squares leave the range of f32.

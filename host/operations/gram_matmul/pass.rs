@@ -4,8 +4,8 @@
 //! a row panel P of A  ->  Tᵀ = Qᵀ Pᵀ  ->  Zᵀ += Tᵀ P
 //! ```
 //!
-//! Both products are [the one GEMM](Multiply), with whichever format suits them. If Q is a single column, one [`Fused`] kernel
-//! does both.
+//! Both products are [the one GEMM](Multiply), with whichever format suits them. If Q has only a few columns, one [`Fused`]
+//! kernel does both.
 
 use super::{fused::Fused, verify};
 use crate::gemm::passes::along_k::{AlongK, rows_of};
@@ -69,7 +69,7 @@ unsafe impl<'a> Pass<'a> for GramProduct<'a> {
         let declines_residues = machine.precision == Precision::Ozaki;
         let precision = if declines_residues { Precision::Full } else { machine.precision };
         let machine = Machine { precision, ..machine.clone() };
-        let fused = Fused::new(&machine, &a, arithmetic).filter(|_| width == 1);
+        let fused = Fused::new(&machine, &a, width, arithmetic);
         let panel_rows = best_panel_rows(operands.described[a.elements.operand], a.elements.shape, fused);
         let mut products = Products { a, q, output, arithmetic, fused, panel_rows, declines_residues };
         loop {

@@ -23,6 +23,7 @@
 //! | [`gemv`] | a vector times a matrix, in f64 |
 //! | [`thin`] | a few vectors times a matrix of f32 or bytes that is already on the device |
 //! | [`gram_gemv`] | `Aᵀ(Aq)`, with one read of A |
+//! | [`gram_thin`] | `Aᵀ(AQ)` for a Q of a few columns, with one read of A |
 //! | [`bf16x3::unpacked`] | any product in f32, on Hopper's tensor cores |
 //!
 //! A *prologue* runs before the GEMM, and an *epilogue* runs after it:
@@ -43,6 +44,7 @@ pub mod center;
 pub mod complex;
 pub mod gemv;
 pub mod gram_gemv;
+pub mod gram_thin;
 pub mod mirror;
 pub mod mma;
 pub mod mma_wide;

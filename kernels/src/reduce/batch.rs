@@ -75,7 +75,7 @@ impl<V: Value, const N: usize> Batch<V, N> {
     fn add_at_once(self, running: RunningSummary, task: Task, row_of: impl Fn(u32) -> u32) {
         running.update(V::SUM, |summary| V::add_to_sums(self.values, summary));
         if task.wanted.includes(Wanted::MOMENTS) {
-            let moments = V::moments(self);
+            let moments = V::moments(self, task.format);
             running.update(Wanted::MOMENTS, |summary| summary.moments = summary.moments.merged(moments));
         }
         if task.wanted.includes(Wanted::LEAST) || task.wanted.includes(Wanted::GREATEST) {

@@ -49,7 +49,12 @@ pub fn summarise_groups<T: Element + Into<u64>, V: Value, const N: usize>(
     per_row: usize,
     columns: Shared<u64, WORDS, THREADS>,
 ) {
-    let task = Task { format: Format(format), marker, wanted: Wanted(wanted), finds_positions: per_row != 0 };
+    let task = Task {
+        format: Format::of_elements::<T>(format),
+        marker,
+        wanted: Wanted(wanted),
+        finds_positions: per_row != 0,
+    };
     let (index, is_transposed) = (thread::index_1d(), task.format.is_transposed());
     if index >= leaves.cols() {
         return;

@@ -46,13 +46,25 @@ pub fn summarise<T: Element + Into<u64>, V: Value, const N: usize, const WORD: u
     if thread::index_1d() >= summaries.cols() {
         return;
     }
-    let task = Task { format: Format(format), marker, wanted: Wanted(wanted), finds_positions: per_row != 0 };
+    let task = Task {
+        format: Format::of_elements::<T>(format),
+        marker,
+        wanted: Wanted(wanted),
+        finds_positions: per_row != 0,
+    };
     let part = Part::<T, N, WORD>::of_thread(input, task.format.is_transposed(), summaries.cols() as u32);
     let running = RunningSummary::new(columns, task.wanted);
     for (top, length) in (0..part.batches).map(|number| part.rows_of_batch(number)) {
-        let elements = part.load(top, length);
-        part.prefetch_batch_after(top);
-        let batch = Batch::<V, N>::decode(elements, length, task);
+        // Each arm decodes its own batch, so that the compiler can widen narrow elements as it loads them.
+        let batch: Batch<V, N> = match (length == N as u32, part.is_transposed) {
+            (true, true) => Batch::decode(part.load_words(top), N as u32, task),
+            (true, false) => {
+                let elements = part.load_elements(top, N as u32);
+                part.prefetch_batch_after(top);
+                Batch::decode(elements, N as u32, task)
+            }
+            (false, _) => Batch::decode(part.load_elements(top, length), length, task),
+        };
         batch.add_to(running, task, |index| top + index * part.row_step());
     }
     let place = part.number * part.cols + part.col;
@@ -120,39 +132,37 @@ impl<T: Element, const N: usize, const WORD: usize> Part<T, N, WORD> {
         // One prefetch brings 64 bytes of a row, and a warp reads only 32 bytes if its elements are bytes. So two such warps
         // share the work: one asks for the even rows, and the other asks for the odd rows.
         let has_turn = size_of::<T>() > 1 || (warp::lane_id() ^ (self.col / WARP_SIZE as u32)).is_multiple_of(2);
-        if size_of::<T>() < size_of::<u32>() && !self.is_transposed && has_turn {
+        if size_of::<T>() < size_of::<u32>() && has_turn {
             let row = top as usize + (Self::BATCH + warp::lane_id()) as usize * self.parts as usize;
             self.input.prefetch(row, self.col as usize);
         }
     }
 
-    /// Reads a batch. The elements past its `length` are meaningless.
+    /// Reads a batch that has all its elements, if the matrix is stored by columns.
     #[inline(always)]
-    fn load(&self, top: u32, length: u32) -> [T; N] {
-        let (top, col, is_full) = (top as usize, self.col as usize, length == Self::BATCH);
+    fn load_words(&self, top: u32) -> [T; N] {
+        let (batch, mut elements) = (self.input.window((self.col as usize, top as usize), (1, N)), [T::ZERO; N]);
+        for left in (0..N / WORD).map(|word| word * WORD) {
+            let word = batch.get_with_hint::<WORD>(0, left, CacheHint::PrefetchLine);
+            (0..WORD).for_each(|i| elements[left + i] = word[i]);
+        }
+        elements
+    }
+
+    /// Reads a batch element by element. The elements past its `length` are meaningless.
+    #[inline(always)]
+    fn load_elements(&self, top: u32, length: u32) -> [T; N] {
+        let (top, col) = (top as usize, self.col as usize);
         if self.is_transposed {
             let batch = self.input.window((col, top), (1, length as usize));
-            if !is_full {
-                return from_fn(|i| batch.get_or_zero(0, i));
-            }
-            let mut elements = [T::ZERO; N];
-            for left in (0..N / WORD).map(|word| word * WORD) {
-                let word = batch.get_with_hint::<WORD>(0, left, CacheHint::PrefetchLine);
-                (0..WORD).for_each(|i| elements[left + i] = word[i]);
-            }
-            return elements;
+            return from_fn(|i| batch.get_or_zero(0, i));
         }
         // Moving a window down costs one addition for each address, where indexing would multiply.
         let mut rest = self.input.window((top, col), (usize::MAX, 1));
-        let mut next = |step: u32| {
-            let element = rest.get(0, 0);
+        from_fn(|i| {
+            let (element, step) = (rest.get(0, 0), if i as u32 + 1 < length { self.parts } else { 0 });
             rest = rest.window((step as usize, 0), (usize::MAX, 1));
             element
-        };
-        if is_full {
-            from_fn(|_| next(self.parts))
-        } else {
-            from_fn(|i| next(if i as u32 + 1 < length { self.parts } else { 0 }))
-        }
+        })
     }
 }

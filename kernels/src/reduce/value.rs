@@ -42,7 +42,7 @@ pub trait Value: Copy {
     fn add_to_sums<const N: usize>(values: [Self; N], summary: &mut Summary);
 
     /// The moments of a batch in which at least one value counts, and the others are 0.
-    fn moments<const N: usize>(batch: Batch<Self, N>) -> Moments;
+    fn moments<const N: usize>(batch: Batch<Self, N>, format: Format) -> Moments;
 }
 
 /// The items of [`Value`] that all integers share.
@@ -99,10 +99,14 @@ impl Value for i32 {
 
     /// The textbook's formula for the spread is safe here, because integers do not round.
     #[inline(always)]
-    fn moments<const N: usize>(batch: Batch<Self, N>) -> Moments {
+    fn moments<const N: usize>(batch: Batch<Self, N>, format: Format) -> Moments {
         let (values, pivot, count) = (batch.values, batch.first_known(), batch.known.count_ones() as i32);
         let sum = (0..N).fold(0, |sum, i| sum + values[i]);
-        let squares = (0..N).fold(0, |squares, i| squares + i64::from(values[i]).pow(2));
+        // The squares of bytes fit in 32 bits, in which a multiplication takes half the time.
+        let squares = match format.size_log() {
+            0 => (0..N).fold(0, |squares, i| squares + values[i].pow(2)).into(),
+            _ => (0..N).fold(0, |squares, i| squares + i64::from(values[i]).pow(2)),
+        };
         Moments {
             count: count.into(),
             scale: Scale::ORDINARY,
@@ -129,7 +133,7 @@ macro_rules! wide_integers {
             }
 
             #[inline(always)]
-            fn moments<const N: usize>(batch: Batch<Self, N>) -> Moments {
+            fn moments<const N: usize>(batch: Batch<Self, N>, _: Format) -> Moments {
                 // This equals `value as f64`. The compiler would keep the sum's f64 values, and run out of registers.
                 let by_halves = |value: Self| ((value >> 32) as f64).fma(power_of_two(32), f64::from(value as u32));
                 Moments::of(batch, Scale::ORDINARY, by_halves)
@@ -201,7 +205,7 @@ impl Value for f32 {
     }
 
     #[inline(always)]
-    fn moments<const N: usize>(batch: Batch<Self, N>) -> Moments {
+    fn moments<const N: usize>(batch: Batch<Self, N>, _: Format) -> Moments {
         // Adding 0 keeps the compiler from reusing the sum's f64 values, which would not fit in the registers.
         Moments::of(batch, Scale::ORDINARY, |value| f64::from(value + 0.0))
     }
@@ -247,7 +251,7 @@ impl Value for f64 {
     }
 
     #[inline(always)]
-    fn moments<const N: usize>(batch: Batch<Self, N>) -> Moments {
+    fn moments<const N: usize>(batch: Batch<Self, N>, _: Format) -> Moments {
         let largest = (0..N).fold(0, |largest, i| largest.max(batch.values[i].abs().to_bits()));
         let scale = Scale::for_magnitude(f64::from_bits(largest));
         Moments::of(batch, scale, |value| value * scale.factor())

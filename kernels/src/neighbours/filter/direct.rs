@@ -6,6 +6,9 @@
 //! The rows are visited in a shuffled order, and device memory is slow to gather short pieces. So a warp takes its 32 rows
 //! in two *turns*, which leaves it the registers to ask for 512 adjacent bytes of each row at once.
 //!
+//! Every warp needs the same columns of the queries and of the centre. While the base streams through L1, a warp would wait
+//! long for each load of those columns. So in each step, the block brings them to shared memory together.
+//!
 //! A row's length is known only at its end, too late to bring its elements into the range of f16. The products are
 //! therefore in tf32, which has the precision of f16 and the range of f32. So [the bound](super::super::bound) holds
 //! with the same ε, whose term for the sum also covers adding up the squares in f32.
@@ -14,13 +17,13 @@ use super::super::bound::{self, LONGEST, QueryTerms, RowTerms};
 use super::super::rows::{Norm, Rows, Stored};
 use super::super::warp_sums::{ADJACENT, load_elements};
 use super::super::{Metric, checks, mask::MaskWriter};
-use super::{HALVES_PER_WORD, QUAD, QUAD_STRIPS, STRIP, index_at, load_halves, mask_bits, store_strips};
+use super::{HALVES_PER_WORD, QUAD, QUAD_STRIPS, STRIP, index_at, mask_bits, store_strips, widen_halves};
 use crate::gemm::pack::TF32_PRECISION;
 use core::array::from_fn;
 use simt::tensor::warp::{COLS, FragmentA, FragmentB, ROWS, mma};
-use simt::tensor::{LINE_BYTES, Tf32};
+use simt::tensor::{LINE_BYTES, LINE_ELEMENTS, Tf32, word_column};
 use simt::warp::{self, WARP_SIZE};
-use simt::{Float, Global, GlobalMut, kernel, thread};
+use simt::{Float, Global, GlobalMut, Shared, SharedStages, kernel, misc::opaque, shared, thread};
 
 /// The most queries that a launch takes.
 pub const MOST_QUERIES: usize = QUERY_FRAGMENTS * ROWS;
@@ -35,20 +38,29 @@ const TURN_ROWS: usize = STRIP / TURNS;
 /// Each thread stands for one base row.
 const THREADS: usize = 128;
 
+/// Hopper keeps more of the addresses in its uniform registers, which makes room for a third thread block.
+const RESIDENT_BLOCKS: usize = if cfg!(target_feature = "sm_90") { 3 } else { 2 };
+
 /// The columns of one packed line of the queries. Each lane of a quad takes one word of them.
 const LINE_COLS: usize = LINE_BYTES / size_of::<u16>();
 
 /// A lane's columns of a line fill this many fragments of tf32.
 const PARTS: usize = HALVES_PER_WORD / ADJACENT;
 
-/// The lines whose columns are loaded together.
-const STEP_LINES: usize = 4;
+/// The lines whose columns are loaded together. There is one such column for each thread.
+const STEP_LINES: usize = THREADS / LINE_COLS;
 
-/// A step is multiplied in two *halves*. The queries are padded to whole halves.
-const HALF_LINES: usize = STEP_LINES / 2;
+/// The elements of a packed row that hold one fragment of the queries.
+const FRAGMENT_ELEMENTS: usize = ROWS * LINE_ELEMENTS;
 
-/// Something of each line of a half, for each part of a lane's columns.
-type Half<T> = [[T; PARTS]; HALF_LINES];
+/// Something of one line, for each part of a lane's columns.
+type Line<T> = [T; PARTS];
+
+/// One step of the packed queries, with a tile for each of their fragments.
+type StepOfQueries = SharedStages<u64, STEP_LINES, FRAGMENT_ELEMENTS, QUERY_FRAGMENTS>;
+
+/// One step of the centre.
+type StepOfCentre = Shared<f32, 1, THREADS>;
 
 /// A lane's elements of one part, for each fragment of the base.
 type Elements = [[f32; ADJACENT]; BASE_FRAGMENTS];
@@ -58,7 +70,7 @@ const HALF_OF_LAST_PLACE: u32 = 1 << (f32::MANTISSA_DIGITS - TF32_PRECISION - 1)
 
 /// Fills the mask, as [the module above](super) describes. The parameters for the base are those of
 /// [`pack_rows`](super::super::pack::pack_rows), and the centre's elements are numbers of f32.
-#[kernel(block = THREADS, tile = (1, THREADS), arch = Sm80, resident_blocks = 3)]
+#[kernel(block = THREADS, tile = (1, THREADS), arch = Sm80, resident_blocks = RESIDENT_BLOCKS)]
 #[allow(clippy::too_many_arguments)]
 pub fn filter_direct(
     queries: Global<u64>,
@@ -73,6 +85,8 @@ pub fn filter_direct(
     summary: GlobalMut<u32>,
     first_row: usize,
     non_finite: GlobalMut<u64>,
+    step_of_queries: SharedStages<u64, STEP_LINES, FRAGMENT_ELEMENTS, QUERY_FRAGMENTS>,
+    step_of_centre: Shared<f32, 1, THREADS>,
 ) {
     let (base, scale) = (Rows { elements, order }, bound::common_scale(common_scale));
     let (first, count) = (thread::index_1d() / WARP_SIZE * WARP_SIZE, mask.rows());
@@ -80,7 +94,8 @@ pub fn filter_direct(
 
     // This has a byte for each of the lane's queries, with a bit for each row of its strip.
     let mut strips = 0u64;
-    for turn in 0..TURNS {
+    // Unrolling the turns would take too many registers.
+    for turn in 0..opaque(TURNS as u32) as usize {
         // In each fragment of the base, a quad loads one row.
         let rows: [u32; BASE_FRAGMENTS] = from_fn(|fragment| {
             let position = (turn * BASE_FRAGMENTS + fragment) * COLS + quad();
@@ -91,17 +106,13 @@ pub fn filter_direct(
             // All loads of the base come first, so that they are in flight together.
             let left = first_line * LINE_COLS + member() * HALVES_PER_WORD;
             let piece = |j: usize| elements.window((rows[j] as usize, left), (1, STEP_LINES * LINE_COLS));
-            let halves = match elements.is_whole_words() {
+            let lines = match elements.is_whole_words() {
                 true => load_step(|j, col| f32::load_aligned(piece(j), 0, col)),
                 false => load_step(|j, col| load_elements(piece(j), 0, col)),
             };
-            for half in 0..2 {
-                let line = first_line + half * HALF_LINES;
-                if line * LINE_COLS < elements.cols() {
-                    let of_base = sums.measure(halves[half], load_centre(centre, line), scale as f32);
-                    sums.multiply((queries, count), line, of_base);
-                }
-            }
+            share_step(first_line, (queries, count), centre, (step_of_queries, step_of_centre));
+            let of_base = sums.measure(lines, step_of_centre, scale as f32);
+            sums.multiply(step_of_queries, count, of_base);
         }
         if sums.nan_unless_finite.is_nan() {
             checks::raise(non_finite, first_row);
@@ -137,30 +148,38 @@ fn lane_query(number: usize) -> usize {
 /// Loads a lane's elements of one step. The arguments of `load` are a fragment of the base, and a column that counts from
 /// the lane's first.
 #[inline(always)]
-fn load_step(load: impl Fn(usize, usize) -> [f32; ADJACENT]) -> [Half<Elements>; 2] {
-    let mut halves = [[[[[0.0; ADJACENT]; BASE_FRAGMENTS]; PARTS]; HALF_LINES]; 2];
+fn load_step(load: impl Fn(usize, usize) -> [f32; ADJACENT]) -> [Line<Elements>; STEP_LINES] {
+    let mut lines = [[[[0.0; ADJACENT]; BASE_FRAGMENTS]; PARTS]; STEP_LINES];
     for fragment in 0..BASE_FRAGMENTS {
         for line in 0..STEP_LINES {
             for part in 0..PARTS {
-                let elements = load(fragment, line * LINE_COLS + part * ADJACENT);
-                halves[line / HALF_LINES][line % HALF_LINES][part][fragment] = elements;
+                lines[line][part][fragment] = load(fragment, line * LINE_COLS + part * ADJACENT);
             }
         }
     }
-    halves
+    lines
 }
 
-/// Loads a lane's elements of the centre, for the half that starts at this line.
+/// Fills the shared tiles with the step that starts at `first_line`, for `count` queries. Both get zeros past the last column.
 #[inline(always)]
-fn load_centre(centre: Global<f64>, first_line: usize) -> Half<[f32; ADJACENT]> {
-    let piece = centre.window((0, first_line * LINE_COLS + member() * HALVES_PER_WORD), (1, HALF_LINES * LINE_COLS));
-    let mut half = [[[0.0; ADJACENT]; PARTS]; HALF_LINES];
-    for line in 0..HALF_LINES {
-        for part in 0..PARTS {
-            half[line][part] = from_fn(|e| piece.get_or_zero(0, line * LINE_COLS + part * ADJACENT + e) as f32);
+fn share_step(
+    first_line: usize,
+    (queries, count): (Global<u64>, usize),
+    centre: Global<f64>,
+    (step_of_queries, step_of_centre): (StepOfQueries, StepOfCentre),
+) {
+    let own_of_centre = centre.get_or_zero(0, first_line * LINE_COLS + thread::index_in_block());
+    thread::sync_threads(); // No warp still reads the step before.
+    for fragment in 0..QUERY_FRAGMENTS {
+        if fragment * ROWS < count {
+            let packed = queries.window((first_line, fragment * FRAGMENT_ELEMENTS), (STEP_LINES, FRAGMENT_ELEMENTS));
+            step_of_queries.stage(fragment).copy_async::<FRAGMENT_ELEMENTS, THREADS>(packed);
         }
     }
-    half
+    shared::commit_copies();
+    step_of_centre.set(0, thread::index_in_block(), own_of_centre as f32);
+    shared::wait_for_copies::<0>();
+    thread::sync_threads(); // Every thread's share of the step has arrived.
 }
 
 /// What a lane adds up along the base rows of one turn.
@@ -177,19 +196,21 @@ impl Sums {
         nan_unless_finite: 0.0,
     };
 
-    /// Centres and scales a lane's elements of a half. Adds up their squares, and returns them in tf32.
+    /// Centres and scales a lane's elements of a step. Adds up their squares, and returns them in tf32.
     #[inline(always)]
     fn measure(
         &mut self,
-        half: Half<Elements>,
-        centre: Half<[f32; ADJACENT]>,
+        lines: [Line<Elements>; STEP_LINES],
+        centre: StepOfCentre,
         scale: f32,
-    ) -> Half<[FragmentB<Tf32>; BASE_FRAGMENTS]> {
-        let mut fragments = [[[FragmentB::ZERO; BASE_FRAGMENTS]; PARTS]; HALF_LINES];
-        for line in 0..HALF_LINES {
+    ) -> [Line<[FragmentB<Tf32>; BASE_FRAGMENTS]>; STEP_LINES] {
+        let own_centre = centre.shifted(0, member() * HALVES_PER_WORD);
+        let mut fragments = [[[FragmentB::ZERO; BASE_FRAGMENTS]; PARTS]; STEP_LINES];
+        for line in 0..STEP_LINES {
             for part in 0..PARTS {
+                let centre = own_centre.get_adjacent(0, line * LINE_COLS + part * ADJACENT);
                 for j in 0..BASE_FRAGMENTS {
-                    fragments[line][part][j] = self.measure_part(j, half[line][part][j], centre[line][part], scale);
+                    fragments[line][part][j] = self.measure_part(j, lines[line][part][j], centre, scale);
                 }
             }
         }
@@ -214,19 +235,20 @@ impl Sums {
         FragmentB::from_quarter(rounded)
     }
 
-    /// Adds the products of the half that starts at `first_line`, with the same lines of `count` packed queries.
+    /// Adds the products of one step of the base with the same step of `count` queries.
     #[inline(always)]
     fn multiply(
         &mut self,
-        (queries, count): (Global<u64>, usize),
-        first_line: usize,
-        of_base: Half<[FragmentB<Tf32>; BASE_FRAGMENTS]>,
+        queries: StepOfQueries,
+        count: usize,
+        of_base: [Line<[FragmentB<Tf32>; BASE_FRAGMENTS]>; STEP_LINES],
     ) {
         for i in 0..QUERY_FRAGMENTS {
             if i * ROWS < count {
-                for line in 0..HALF_LINES {
-                    let upper = load_halves(queries, first_line + line, lane_query(2 * i), member());
-                    let lower = load_halves(queries, first_line + line, lane_query(2 * i + 1), member());
+                let own = queries.stage(i).shifted(0, word_column(quad(), member()));
+                for line in 0..STEP_LINES {
+                    let upper = widen_halves(own.get_adjacent(line, 0));
+                    let lower = widen_halves(own.get_adjacent(line, FRAGMENT_ELEMENTS / 2));
                     for part in 0..PARTS {
                         let quarter = |all: [f32; HALVES_PER_WORD]| from_fn(|e| all[part * ADJACENT + e].to_bits());
                         let of_queries = FragmentA::from_quarters(quarter(upper), quarter(lower));

@@ -24,7 +24,7 @@ use super::bound::{QueryTerms, RowTerms, TERMS_PER_ROW};
 use super::mask::{MaskWriter, WORD_BITS};
 use contest::Contenders;
 use core::array::from_fn;
-use simt::tensor::{Accumulator, word_column};
+use simt::tensor::Accumulator;
 use simt::{Global, GlobalMut, Word, misc::f16_to_f32, warp};
 
 /// What a filter stores for each query.
@@ -157,10 +157,9 @@ fn as_product(accumulator: impl Accumulator) -> f32 {
 /// The f16 numbers in one word of a packed line.
 const HALVES_PER_WORD: usize = size_of::<Word>() / size_of::<u16>();
 
-/// Loads one word of a position's packed line, and widens its numbers.
+/// The numbers in one word of a packed line.
 #[inline(always)]
-fn load_halves(packed: Global<u64>, line: usize, position: usize, word: usize) -> [f32; HALVES_PER_WORD] {
+fn widen_halves(bits: [u64; 2]) -> [f32; HALVES_PER_WORD] {
     const HALVES_PER_U64: usize = size_of::<u64>() / size_of::<u16>();
-    let bits: [u64; 2] = packed.get_adjacent_or_zero(line, word_column(position, word));
     from_fn(|i| f16_to_f32((bits[i / HALVES_PER_U64] >> (i % HALVES_PER_U64 * u16::BITS as usize)) as u16))
 }

@@ -2,11 +2,11 @@
 //! memory. Each thread then multiplies a register tile of 8 queries by 8 base rows.
 
 use super::super::{bound::QueryTerms, mask::MaskWriter};
-use super::{Contest, Epilogue, HALVES_PER_WORD, Mask, STRIP, Strip, load_halves};
+use super::{Contest, Epilogue, HALVES_PER_WORD, Mask, STRIP, Strip, widen_halves};
 use crate::gemm::block_tile::block_corner;
 use core::array::from_fn;
 use simt::partition::THREADS;
-use simt::tensor::{LINE_BYTES, LINE_ELEMENTS, LINE_WORDS};
+use simt::tensor::{LINE_BYTES, LINE_ELEMENTS, LINE_WORDS, word_column};
 use simt::{Float, Global, GlobalMut, Shared, kernel, thread};
 
 const EDGE: usize = 128;
@@ -64,7 +64,7 @@ fn widen_lines(packed: Global<u64>, line: usize, first: usize, tile: Shared<f32,
     for pass in 0..EDGE * LINE_WORDS / THREADS {
         let index = pass * THREADS + thread::thread_idx_x() as usize;
         let (word, position) = (index / EDGE, index % EDGE);
-        let numbers = load_halves(packed, line, first + position, word);
+        let numbers = widen_halves(packed.get_adjacent_or_zero(line, word_column(first + position, word)));
         for i in 0..HALVES_PER_WORD {
             tile.set(word * HALVES_PER_WORD + i, position, numbers[i]);
         }
