@@ -71,6 +71,16 @@ impl OpenFile {
         self.file.as_raw_fd()
     }
 
+    /// The same input with a descriptor of its own, if the system gives one.
+    ///
+    /// Every read updates the state of its descriptor. So threads that make many short reads through one descriptor spend much
+    /// of their time passing that state from core to core.
+    pub(super) fn reopened(&self) -> Option<Self> {
+        let file = File::open(format!("/proc/self/fd/{}", self.descriptor())).ok()?;
+        let same = Self::new(file, self.name.clone(), self.stamps.clone());
+        Some(same.reversing_bytes(self.reversed_width).checked_by(self.checked_reader.clone()))
+    }
+
     /// The files on which an input depends.
     pub fn files(&self) -> Vec<FileIdentity> {
         self.stamps.iter().map(FileStamp::identity).collect()

@@ -10,6 +10,9 @@ use super::{DType, Indices, Packed, Packing, Picks, Rect, Source, Storage, Store
 use crate::Result;
 use std::{borrow::Cow, ops::Range};
 
+/// This many reads from a file repay [opening it again](super::OpenFile::reopened).
+const FEWEST_READS_TO_REOPEN: usize = 16;
+
 /// A selection of rows and columns, in any order and with repeats.
 pub struct Selected<'a> {
     /// The matrix that is selected from, with its rows along its storage. It is never itself a plain selection.
@@ -80,7 +83,16 @@ impl<'a> Selected<'a> {
             return Ok(());
         }
         let (stored_row_bytes, mut scratch) = (matrix.shape().1 * self.dtype().size(), Vec::new());
-        for (span, rows) in spans(rows, matrix.storage, stored_row_bytes, place) {
+        let spans: Vec<_> = spans(rows, matrix.storage, stored_row_bytes, place).collect();
+        let own_file = match matrix.storage {
+            Storage::File(file, start) if spans.len() >= FEWEST_READS_TO_REOPEN => {
+                file.reopened().map(|it| (it, start))
+            }
+            _ => None,
+        };
+        let mut matrix = matrix;
+        matrix.storage = own_file.as_ref().map_or(matrix.storage, |(file, start)| Storage::File(file, *start));
+        for (span, rows) in spans {
             let part = matrix.part(Rect::whole(matrix.shape()).with_rows(span.clone()));
             let is_one_run = rows.windows(2).all(|pair| pair[0].map(|number| number + 1) == pair[1]);
             if is_one_run && matches!(columns, Columns::All) {
