@@ -38,9 +38,6 @@ const TURN_ROWS: usize = STRIP / TURNS;
 /// Each thread stands for one base row.
 const THREADS: usize = 128;
 
-/// Hopper keeps more of the addresses in its uniform registers, which makes room for a third thread block.
-const RESIDENT_BLOCKS: usize = if cfg!(target_feature = "sm_90") { 3 } else { 2 };
-
 /// The columns of one packed line of the queries. Each lane of a quad takes one word of them.
 const LINE_COLS: usize = LINE_BYTES / size_of::<u16>();
 
@@ -70,7 +67,9 @@ const HALF_OF_LAST_PLACE: u32 = 1 << (f32::MANTISSA_DIGITS - TF32_PRECISION - 1)
 
 /// Fills the mask, as [the module above](super) describes. The parameters for the base are those of
 /// [`pack_rows`](super::super::pack::pack_rows), and the centre's elements are numbers of f32.
-#[kernel(block = THREADS, tile = (1, THREADS), arch = Sm80, resident_blocks = RESIDENT_BLOCKS)]
+///
+/// Hopper keeps more of the addresses in its uniform registers, which makes room for a third thread block.
+#[kernel(block = THREADS, tile = (1, THREADS), arch = Sm80, resident_blocks = 2 + cfg!(target_feature = "sm_90") as usize)]
 #[allow(clippy::too_many_arguments)]
 pub fn filter_direct(
     queries: Global<u64>,
