@@ -101,7 +101,7 @@ impl Pool {
     pub fn choose(mut self, gram: &[f64], most: usize, trials: usize, random: &mut Rng) -> Vec<usize> {
         let (size, mut chosen) = (self.weights.len(), Vec::new());
         let distances = Distances { gram, lengths: (0..size).map(|row| gram[row * size + row]).collect() };
-        // If most rows will be candidates, all the cores work out their first gains together.
+        // If more candidates will be drawn than there are rows, it pays to work out every row's gain now, on all the cores.
         let mut known_gains = match most * trials > size {
             true => on_all_cores(|| (0..size).into_par_iter().map(|row| self.gain(&distances, row)).collect()),
             false => vec![f64::INFINITY; size],
@@ -126,7 +126,7 @@ impl Pool {
         chosen
     }
 
-    /// The candidate that has the highest gain.
+    /// The candidate that has the highest [gain](Self::gain).
     ///
     /// A new centre never raises another row's gain. So a candidate is passed over if its last known gain is already too low.
     /// This is Minoux's *lazy greedy* method.

@@ -1,16 +1,19 @@
 //! Two thin GEMMs, fused: `Aᵀ(AQ)` with one read of A, for a Q of up to 16 columns.
 //!
-//! The idea is that of [`gram_gemv`](super::gram_gemv), on the [f64 tensor cores](simt::mma). A thread block takes a few whole
-//! rows P of A at a time. Their columns are cut into *pieces* of 32, which are dealt out to the warps:
+//! The idea is that of [`gram_gemv`](super::gram_gemv), on the [f64 tensor cores](simt::mma). In each *turn*, a thread block
+//! takes a few whole rows of A, which are called P here. The columns of P are cut into *pieces* of 32, which are dealt out to
+//! the warps. The rows of P are cut into *strips* of 8.
 //!
 //! ```text
 //!   Tᵀ  = Qᵀ Pᵀ    Each warp multiplies its own pieces, and the block adds up the warps' results.
 //!   Zᵀ += Tᵀ P     Each warp keeps its own pieces of Zᵀ in registers, from the first rows to the last.
 //! ```
 //!
-//! The instruction wants K spread over the four members of a group. K runs along the rows of P in the first product, and
-//! down them in the second. So a warp loads each piece twice, in two layouts, and the second load hits the cache.
+//! For `mma.sync`, the four lanes of a group must hold different values of the inner dimension K. In the first product, K runs
+//! along the rows of P. In the second product, K runs down the columns of P. So a warp loads each piece twice, in two layouts,
+//! and the second load hits the cache.
 
+use super::thin::WORD;
 use core::array::from_fn;
 use simt::mma::{self, Accumulators, FragmentA, FragmentB};
 use simt::partition::{THREADS, WARPS};
@@ -20,12 +23,9 @@ use simt::{Global, GlobalMut, SharedStages, kernel, thread};
 /// The most columns that Q may have.
 pub const MOST_WIDTH: usize = mma::ROWS;
 
-/// The f32 numbers in a 16-byte word, which one instruction loads.
-const WORD: usize = 4;
-
 const PIECE_COLS: usize = 32;
 
-/// A piece takes this many instructions for each *strip* of 8 rows, in either product.
+/// One strip of one piece takes this many `mma.sync` instructions, in either product.
 const STEPS: usize = PIECE_COLS / mma::K;
 const STRIP_ROWS: usize = mma::K;
 
@@ -38,7 +38,8 @@ type Words = [[f32; WORD]; 2];
 /// The elements of Tᵀ that belong to one strip.
 const STRIP_OF_T: usize = MOST_WIDTH * STRIP_ROWS;
 
-/// A tile for each piece, in which each thread keeps its fragments of Qᵀ in its own two columns. Zᵀ needs the registers.
+/// The fragments of Qᵀ stay in shared memory, because Zᵀ needs the registers. There is a tile for each of a warp's pieces, and
+/// each thread has two columns of every tile to itself.
 type FragmentsOfQ<const PIECES: usize> = SharedStages<f64, { 2 * STEPS }, { 2 * THREADS }, PIECES>;
 
 /// A tile for each strip. Its rows take each warp's part of Tᵀ, and its last row takes their sum.
@@ -218,7 +219,7 @@ fn sum_over_warps<const STRIPS: usize>(
     })
 }
 
-/// Step `i` makes the columns of Zᵀ that are the `i`th of a word.
+/// Adds Tᵀ P to one piece of Zᵀ. A word holds four adjacent columns of P, and each step multiplies one of those four.
 #[inline(always)]
 fn add_second_product<const STRIPS: usize>(
     z: &mut [Accumulators; STEPS],

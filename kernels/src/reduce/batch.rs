@@ -25,6 +25,14 @@ pub struct Task {
     pub finds_positions: bool,
 }
 
+impl Task {
+    /// The task that a kernel's scalar arguments describe, if the kernel loads its elements as `T`.
+    #[inline(always)]
+    pub fn for_elements<T>(format: u64, marker: u64, wanted: u64, per_row: usize) -> Self {
+        Self { format: Format::of_elements::<T>(format), marker, wanted: Wanted(wanted), finds_positions: per_row != 0 }
+    }
+}
+
 /// Up to `N` values, where `N` is at most 32.
 #[derive(Clone, Copy)]
 pub struct Batch<V, const N: usize> {

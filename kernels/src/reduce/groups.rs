@@ -16,7 +16,6 @@ use super::running::RunningSummary;
 use super::sort::Key;
 use super::summary::{Summary, WORDS, Wanted};
 use super::value::Value;
-use crate::elementwise::Format;
 use core::array::from_fn;
 use simt::{Element, Global, GlobalMut, Shared, kernel, partition::THREADS, thread, warp};
 
@@ -49,12 +48,7 @@ pub fn summarise_groups<T: Element + Into<u64>, V: Value, const N: usize>(
     per_row: usize,
     columns: Shared<u64, WORDS, THREADS>,
 ) {
-    let task = Task {
-        format: Format::of_elements::<T>(format),
-        marker,
-        wanted: Wanted(wanted),
-        finds_positions: per_row != 0,
-    };
+    let task = Task::for_elements::<T>(format, marker, wanted, per_row);
     let (index, is_transposed) = (thread::index_1d(), task.format.is_transposed());
     if index >= leaves.cols() {
         return;

@@ -10,9 +10,8 @@
 
 use super::batch::{Batch, Task};
 use super::running::RunningSummary;
-use super::summary::{WORDS, Wanted};
+use super::summary::WORDS;
 use super::value::Value;
-use crate::elementwise::Format;
 use core::array::from_fn;
 use simt::warp::{self, WARP_SIZE};
 use simt::{CacheHint, Element, Global, GlobalMut, Shared, kernel, partition::THREADS, thread};
@@ -46,12 +45,7 @@ pub fn summarise<T: Element + Into<u64>, V: Value, const N: usize, const WORD: u
     if thread::index_1d() >= summaries.cols() {
         return;
     }
-    let task = Task {
-        format: Format::of_elements::<T>(format),
-        marker,
-        wanted: Wanted(wanted),
-        finds_positions: per_row != 0,
-    };
+    let task = Task::for_elements::<T>(format, marker, wanted, per_row);
     let part = Part::<T, N, WORD>::of_thread(input, task.format.is_transposed(), summaries.cols() as u32);
     let running = RunningSummary::new(columns, task.wanted);
     for (top, length) in (0..part.batches).map(|number| part.rows_of_batch(number)) {

@@ -10,7 +10,7 @@ use super::{DType, Indices, Packed, Packing, Picks, Rect, Source, Storage, Store
 use crate::Result;
 use std::{borrow::Cow, ops::Range};
 
-/// This many reads from a file repay [opening it again](super::OpenFile::reopened).
+/// A thread that makes at least this many reads from a file first [opens the file again](super::OpenFile::reopened).
 const FEWEST_READS_TO_REOPEN: usize = 16;
 
 /// A selection of rows and columns, in any order and with repeats.

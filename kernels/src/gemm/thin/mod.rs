@@ -19,7 +19,7 @@ use super::squares::{Square, Squares};
 use simt::{Element, Global, GlobalMut, thread};
 
 /// The f32 numbers in a 16-byte word, which one instruction moves.
-const WORD: usize = 4;
+pub(super) const WORD: usize = 4;
 
 /// This thread block's tile of its split's part of `c`, and the tile's corner. The tiles are counted down the result first, so
 /// that the thread blocks that read one part of B run at the same time.

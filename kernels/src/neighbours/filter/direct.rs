@@ -44,13 +44,14 @@ const LINE_COLS: usize = LINE_BYTES / size_of::<u16>();
 /// A lane's columns of a line fill this many fragments of tf32.
 const PARTS: usize = HALVES_PER_WORD / ADJACENT;
 
-/// The lines whose columns are loaded together. There is one such column for each thread.
+/// The lines that one *step* loads together. A step has as many columns as the block has threads, so each thread brings one
+/// element of the centre to shared memory.
 const STEP_LINES: usize = THREADS / LINE_COLS;
 
 /// The elements of a packed row that hold one fragment of the queries.
 const FRAGMENT_ELEMENTS: usize = ROWS * LINE_ELEMENTS;
 
-/// Something of one line, for each part of a lane's columns.
+/// A lane's share of one line, with a `T` for each of its [`PARTS`].
 type Line<T> = [T; PARTS];
 
 /// One step of the packed queries, with a tile for each of their fragments.
@@ -159,7 +160,8 @@ fn load_step(load: impl Fn(usize, usize) -> [f32; ADJACENT]) -> [Line<Elements>;
     lines
 }
 
-/// Fills the shared tiles with the step that starts at `first_line`, for `count` queries. Both get zeros past the last column.
+/// Fills the shared tiles with the step that starts at `first_line`, for `count` queries. Past the last column, both tiles
+/// get zeros.
 #[inline(always)]
 fn share_step(
     first_line: usize,
