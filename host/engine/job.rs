@@ -1,6 +1,6 @@
 //! One job on one device: its plan, its memory and its run. The caller of these functions holds the engine's turn.
 
-use super::{kept::PinningLimit, report::estimate::Estimate};
+use super::{DeviceBudget, kept::PinningLimit, report::estimate::Estimate};
 use crate::base::{Advice, Setting, locked};
 use crate::matrix::PinnedAddress;
 use crate::pass::{CacheUse, Job, Operands, Piece, Task};
@@ -125,7 +125,8 @@ impl Engine {
     ) -> Result<Report> {
         let Planned { share, writes_a_mapping, ref job, ref outline, ref forecast, .. } = *planned;
         let (began, device, kept) = (Instant::now(), self.device_at(share.index), &self.members[share.index].memory);
-        let memory = kept.take(device, forecast.peak_device_bytes - share.held_bytes)?;
+        let free = (self.settings.device_budget == DeviceBudget::WhatIsFree).then_some(forecast.device_budget_bytes);
+        let memory = kept.take(device, forecast.peak_device_bytes - share.held_bytes, free)?;
         let addresses = Addresses {
             device: memory.as_ref().map(|memory| (memory.start(), outline.device_bytes)),
             ring: ring.map(|start| (start, outline.ring_bytes)),
@@ -147,7 +148,7 @@ impl Engine {
                 &mut timeline,
             )
         }?;
-        kept.keep(&**device, memory);
+        kept.keep(&**device, memory, free);
 
         let placed = |span: Span| span.delayed(delay.as_secs_f64()).on_device(share.index);
         let mut ozaki: Vec<_> = job.findings.iter().flat_map(|findings| findings.ozaki()).collect();

@@ -9,6 +9,9 @@ use std::sync::{Arc, Mutex};
 /// enough that allocating again costs it little.
 const PARTS_OF_THE_CARD: usize = 64;
 
+/// The next job plans with the memory that is free. So under such a budget, the engine keeps at most one part in so many of it.
+const PARTS_OF_WHAT_IS_FREE: usize = 8;
+
 /// With a smaller ring than this, the driver's own staging is just as fast.
 const SMALLEST_USEFUL_RING: usize = 1 << 20;
 
@@ -75,18 +78,46 @@ impl Kept {
 pub struct KeptMemory(Mutex<Option<DeviceMemory>>);
 
 impl KeptMemory {
-    /// Exactly so much device memory. It is the kept allocation, if that has the same size.
-    pub fn take(&self, device: &Arc<dyn Device>, bytes: usize) -> Result<Option<DeviceMemory>> {
-        let mut kept = locked(&self.0).take().filter(|memory| memory.bytes() == bytes);
-        kept.iter_mut().for_each(DeviceMemory::poison);
+    /// At least so much device memory. It is the kept allocation, if that has the same size.
+    ///
+    /// A budget of whatever is `free` sets no limit that a larger allocation could break. The jobs of an iteration then share
+    /// the allocation of the largest.
+    pub fn take(&self, device: &Arc<dyn Device>, bytes: usize, free: Option<usize>) -> Result<Option<DeviceMemory>> {
+        let suits = |memory: &DeviceMemory| memory.bytes() == bytes || (free.is_some() && memory.bytes() > bytes);
+        let mut kept = locked(&self.0).take().filter(suits);
+        kept.iter_mut().for_each(|memory| memory.poison(bytes));
         match kept {
             None if bytes > 0 => DeviceMemory::new(device, bytes).map(Some),
             kept => Ok(kept),
         }
     }
 
-    pub fn keep(&self, device: &dyn Device, memory: Option<DeviceMemory>) {
-        *locked(&self.0) =
-            memory.filter(|memory| memory.bytes() <= device.properties().memory_bytes / PARTS_OF_THE_CARD);
+    /// Keeps a job's memory if it is small enough. `free` is the job's budget, if that was whatever was free.
+    pub fn keep(&self, device: &dyn Device, memory: Option<DeviceMemory>, free: Option<usize>) {
+        let of_card = device.properties().memory_bytes / PARTS_OF_THE_CARD;
+        let most = free.map_or(of_card, |free| of_card.min(free / PARTS_OF_WHAT_IS_FREE));
+        *locked(&self.0) = memory.filter(|memory| memory.bytes() <= most);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PLENTY: Option<usize> = Some(1 << 40);
+
+    /// The size of the memory that a job of 1,000 bytes gets after a job of 4,000 bytes, under these budgets.
+    fn bytes_of_second_job(first_free: Option<usize>, second_free: Option<usize>) -> usize {
+        let engine = crate::Engine::builder().device(crate::DeviceChoice::Emulators(1)).open().unwrap();
+        let (device, kept) = (engine.device(), KeptMemory::default());
+        kept.keep(&**device, kept.take(device, 4000, first_free).unwrap(), first_free);
+        kept.take(device, 1000, second_free).unwrap().unwrap().bytes()
+    }
+
+    #[test]
+    fn a_larger_allocation_is_reused_only_where_no_budget_forbids_it_and_memory_is_plentiful() {
+        assert_eq!(bytes_of_second_job(PLENTY, PLENTY), 4000);
+        assert_eq!(bytes_of_second_job(None, None), 1000);
+        assert_eq!(bytes_of_second_job(Some(5000), PLENTY), 1000);
     }
 }

@@ -49,11 +49,11 @@ impl DeviceMemory {
         Ok(Self { device: RemoteDevice(device.clone()), start: device.allocate(bytes)?, bytes })
     }
 
-    /// On the emulator, fills the memory with NaN, so that no job can pass with what an earlier one left there.
-    pub fn poison(&mut self) {
+    /// On the emulator, fills the first `bytes` bytes with NaN, so that no job can pass with what an earlier one left there.
+    pub fn poison(&mut self, bytes: usize) {
         if self.device.0.properties().emulated {
             // SAFETY: the emulator's device memory is host memory. Whoever submits a command keeps its memory borrowed.
-            unsafe { (self.start.0 as *mut u8).write_bytes(POISON, self.bytes) };
+            unsafe { (self.start.0 as *mut u8).write_bytes(POISON, bytes.min(self.bytes)) };
         }
     }
 
