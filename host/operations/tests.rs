@@ -5,7 +5,7 @@ use crate::device::{DeviceAddress, DeviceInEngine};
 use crate::gemm::{Product, Syrk};
 use crate::matrix::{PinnedAddress, Remote, Storage};
 use crate::pass::{Job, Operands, Pass, Prepared, Tolerance, operands::TypedTile};
-use crate::plan::{After, Machine, Pinned, Place, Program, Reachable, Ring, Step, Waits};
+use crate::plan::{After, Machine, Operand, Pinned, Place, Program, Reachable, Ring, Step, Waits};
 use crate::reduction::Reduction;
 use crate::run::{Addresses, RaceCheck};
 use crate::triangular::Triangular;
@@ -358,4 +358,25 @@ fn a_factorisation_updates_only_triangles_and_does_not_wait_for_its_look_ahead()
         assert!(update.iter().any(|(_, step)| step.name().starts_with("gemm")));
         assert!(update.iter().all(|(after, _)| after[Lane::Priority] == 0));
     }
+}
+
+#[test]
+fn operands_on_the_device_do_not_enlarge_the_ring() {
+    const EDGE: usize = 1 << 15;
+    let input = |place| Operand {
+        place,
+        shape: (EDGE, EDGE),
+        pitch: EDGE,
+        element_size: 1,
+        is_output: false,
+        is_updated: false,
+        is_aligned: false,
+        cached: None,
+    };
+    let mebibytes = |staged: usize, resident: usize| {
+        let operands = [vec![input(Place::Pageable); staged], vec![input(Place::Resident); resident]].concat();
+        Ring::for_operands(&h100(8 << 30), &operands).unwrap().bytes >> 20
+    };
+    // A larger ring no longer stays in the CPU's cache. But a zero-copy kernel needs a slot for each input that is staged.
+    assert_eq!([mebibytes(1, 0), mebibytes(1, 40), mebibytes(12, 0)], [64, 64, 96]);
 }

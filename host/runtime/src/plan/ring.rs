@@ -37,7 +37,10 @@ impl Ring {
         let directions = traffic.iter().filter(|&&bytes| bytes > 0).count().max(1);
         let share = machine.pinned_budget / directions;
         let best = best_slot(traffic, operands.iter().any(|it| it.place == Place::File));
-        let largest = (share / FEWEST_SLOTS.max(operands.len())).min(best) / SLOT_ALIGNMENT * SLOT_ALIGNMENT;
+        // A zero-copy kernel holds a slot for each of its staged operands at once.
+        let held = |outward| staged(outward).filter(|it| it.bytes() > 0).count();
+        let largest =
+            (share / FEWEST_SLOTS.max(held(false)).max(held(true))).min(best) / SLOT_ALIGNMENT * SLOT_ALIGNMENT;
         if largest == 0 && traffic != [0, 0] {
             let page = size(machine.host_page);
             let message =
@@ -53,9 +56,8 @@ impl Ring {
         let [inward, outward] = [false, true].map(|outward| {
             let bytes = traffic[usize::from(outward)];
             let slot = bytes.next_multiple_of(SLOT_ALIGNMENT).min(largest).max(SLOT_ALIGNMENT);
-            // A zero-copy kernel holds a slot for each of its inputs at once.
-            let wanted = (2 * bytes.div_ceil(slot)).max(staged(outward).filter(|it| it.bytes() > 0).count());
-            layout.slots(wanted.min(share / slot).min(MOST_SLOTS.max(operands.len())), slot)
+            let wanted = (2 * bytes.div_ceil(slot)).min(MOST_SLOTS).max(held(outward));
+            layout.slots(wanted.min(share / slot), slot)
         });
         Ok(Self { inward, outward, bytes: layout.bytes })
     }
