@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 import tiled_gpu as tg
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.cluster import KMeans
@@ -51,6 +52,29 @@ def test_predict_prepares_rows_with_the_statistics_of_the_fit(keywords):
     # These rows have other statistics than the whole matrix has.
     some = (fit.labels == 0) | (points[:, -1] == -9)
     assert_array_equal(fit.predict(points[some]), fit.labels[some])
+
+
+@pytest.mark.parametrize("init", ["k-means++", "random"])
+def test_the_start_chooses_the_same_prepared_rows_from_every_form_of_a_matrix(init, tmp_path):
+    def check(matrix, prepared, **keywords):
+        found = tg.kmeans(matrix, 6, init=init, max_iterations=0, **keywords).centers
+        assert_allclose(found, tg.kmeans(prepared, 6, init=init, max_iterations=0).centers, rtol=1e-12, atol=1e-14)
+
+    points = POINTS.astype(np.float64)
+    np.save(tmp_path / "points.npy", POINTS)
+    with tg.cache(POINTS, POINTS.nbytes // 2) as half:
+        for form in (half, tmp_path / "points.npy", np.asfortranarray(POINTS), scipy.sparse.csr_array(POINTS)):
+            check(form, points)
+    check(POINTS.reshape(-1, 1, 3), points)
+    check(tg.open(tmp_path / "points.npy")[::-2], points[::-2])
+
+    divisors = np.arange(1.0, len(points) + 1)[:, None]
+    check(POINTS, points / divisors, divide=divisors)
+    # The means and the deviations are those of all the rows, and not those of the few that the start draws.
+    points[::2, 0] = np.nan
+    check(
+        points, np.nan_to_num((points - np.nanmean(points, 0)) / np.nanstd(points, 0)), missing=np.nan, standardize=True
+    )
 
 
 def test_predict_refuses_what_the_fit_has_not_measured():

@@ -25,7 +25,7 @@ pub fn fill(fit: &mut Fit, assigned: Assigned) -> Result<Vec<usize>> {
         && let Some(row) = farthest.next(|distance| fit.rows.euclidean(distance) > 0.0)?
     {
         let giver = assigned.labels.slice(row..=row, ..).to_vec::<i64>()?[0] as usize;
-        let elements = fit.rows.read(&[row])?;
+        let elements = fit.rows.read(row)?;
         if sizes[giver] > 1 && fit.rows.can_be_centre(&elements) {
             sizes[giver] -= 1;
             let without_row = |(mean, element): (f64, &f64)| mean + (mean - element) / sizes[giver] as f64;

@@ -6,18 +6,19 @@ use super::assignment::{Assigned, Assignment, ROWS_PER_STEP};
 use super::rows::Rows;
 use super::shortcuts::{self, Loosening, Shortcuts};
 use super::{KMeans, empty_clusters, moving::Moving, start, verify};
-use crate::base::{size, try_filled};
+use crate::base::{on_all_cores, size, try_filled};
 use crate::engine::{Sequence, Workspace};
-use crate::input::Missing;
+use crate::input::{Measured, Missing};
 use crate::matrix::Storage;
 use crate::operations::copy::Copying;
 use crate::operations::neighbours::{NearestCentre, searches::refuse_bad_rows};
-use crate::pass::{Task, division::store_bytes, values};
+use crate::pass::{Prepared, Task, division::store_bytes, values};
 use crate::plan::Machine;
 use crate::reduction::Reduction;
 use crate::{Clustering, DType, Error, ErrorKind, Input, Metric, Per, ResidentMatrix, Result, Statistic};
 use crate::{View, ViewMut, Writable};
 use kernels::kmeans::ROWS_PER_COUNT;
+use rayon::prelude::*;
 
 /// The passes keep a quarter of the budget for their panels, up to this size. The matrix is cached in the rest.
 const ROOM_FOR_PANELS: usize = 3 << 30;
@@ -77,7 +78,8 @@ pub fn run(kmeans: &KMeans, sequence: &mut Sequence, inputs: &[Input], outputs: 
 
     let is_uploaded_again = !stays_on_device(rows.matrix.elements, kept);
     let (shortcuts, passes, rows_skipped, done) = (None, 0, 0, 0.0);
-    let mut fit = Fit { sequence, rows, assigned, centres, shifts, shortcuts, passes, rows_skipped, done };
+    let source = (&inputs[0], &input);
+    let mut fit = Fit { sequence, source, rows, assigned, centres, shifts, shortcuts, passes, rows_skipped, done };
     for task in input.passes() {
         fit.run_over_matrix(task, SHARE_OF_MEASURING)?;
     }
@@ -139,6 +141,8 @@ impl State {
 
 pub struct Fit<'a, 's> {
     pub sequence: &'a mut Sequence<'s>,
+    /// The input that the rows come from, and what has been measured of its columns.
+    source: (&'a Input<'a>, &'a Measured<'a>),
     pub rows: Rows<'a>,
     /// What the last pass over the matrix has found.
     assigned: Assigned<'a>,
@@ -169,9 +173,27 @@ impl<'a> Fit<'a, '_> {
         self.run(task, share)
     }
 
-    /// Reads rows on the host. They must all be finite.
-    pub fn read_finite(&self, numbers: &[usize]) -> Result<Vec<f64>> {
-        let elements = self.rows.read(numbers)?;
+    /// Brings a matrix to the host in f64, row by row.
+    fn download(&mut self, matrix: Prepared) -> Result<Vec<f64>> {
+        let (rows, cols) = matrix.shape();
+        let mut elements = try_filled(0.0, rows.saturating_mul(cols))?;
+        self.run(Task::new(Copying(matrix), [ViewMut::new(&mut elements, rows, cols)?]), 0.0)?;
+        Ok(elements)
+    }
+
+    /// Brings these rows to the host, one below the other and [normalised](Rows::normalise). A pass gathers them, so rows that
+    /// the device holds need not be read or decoded again.
+    pub fn gather(&mut self, numbers: &[usize]) -> Result<Vec<f64>> {
+        let (input, measured) = self.source;
+        let selected = input.clone().select(0, numbers)?;
+        let (mut elements, rows) = (self.download(measured.prepare_likewise(&selected)?.prepared())?, &self.rows);
+        on_all_cores(|| elements.par_chunks_mut(rows.cols()).for_each(|row| rows.normalise(row)));
+        Ok(elements)
+    }
+
+    /// As [`Self::gather`], for rows that must all be finite.
+    pub fn gather_finite(&mut self, numbers: &[usize]) -> Result<Vec<f64>> {
+        let elements = self.gather(numbers)?;
         if !elements.iter().all(|element| element.is_finite()) {
             refuse_bad_rows(self.sequence, &self.rows.matrix, MATRIX, 0)?;
         }
@@ -218,7 +240,7 @@ impl<'a> Fit<'a, '_> {
     /// The distance of each row from the nearest of these centres.
     pub fn distances_from(&mut self, centres: View, share: f64) -> Result<Vec<f64>> {
         self.measure(centres, share)?;
-        self.assigned.distances.t().to_vec()
+        self.download((*self.assigned.distances.t()).into())
     }
 
     fn means(&self) -> Writable<'a> {

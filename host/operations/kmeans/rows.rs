@@ -1,10 +1,8 @@
-//! The few rows that the host reads itself: first centres, candidates for them, and far rows for empty clusters.
+//! What the host does with single rows: first centres, candidates for them, and far rows for empty clusters.
 
-use crate::base::{on_all_cores, try_filled};
 use crate::matrix::Rect;
 use crate::pass::Prepared;
 use crate::{Metric, Result};
-use rayon::prelude::*;
 
 /// The matrix that is clustered, with the metric that says what counts of its rows.
 #[derive(Clone)]
@@ -24,15 +22,11 @@ impl Rows<'_> {
         cols
     }
 
-    /// Reads these rows after their steps, one below the other. Under the cosine, they are brought to the length 1.
-    pub fn read(&self, numbers: &[usize]) -> Result<Vec<f64>> {
-        let mut rows = try_filled(0.0, numbers.len() * self.cols())?;
-        let read_one = |(row, &top): (&mut [f64], &usize)| {
-            row.copy_from_slice(&self.matrix.values(Rect { top, left: 0, rows: 1, cols: self.cols() })?);
-            self.normalise(row);
-            Ok(())
-        };
-        on_all_cores(|| rows.par_chunks_mut(self.cols()).zip(numbers).try_for_each(read_one)).map(|()| rows)
+    /// Reads one row after its steps, and [normalises](Self::normalise) it.
+    pub fn read(&self, top: usize) -> Result<Vec<f64>> {
+        let mut row = self.matrix.values(Rect { top, left: 0, rows: 1, cols: self.cols() })?;
+        self.normalise(&mut row);
+        Ok(row)
     }
 
     /// Under the cosine, brings a row to the length 1. A row of zeros stays as it is.
@@ -49,7 +43,7 @@ impl Rows<'_> {
         self.metric == Metric::L2 || row.iter().any(|&element| element != 0.0)
     }
 
-    /// The Euclidean distance between two rows as [`Self::read`] gives them, from their distance in the metric. A cosine
+    /// The Euclidean distance between two [normalised](Self::normalise) rows, from their distance in the metric. A cosine
     /// distance within its rounding error of 0 counts as 0.
     pub fn euclidean(&self, distance: f64) -> f64 {
         match self.metric {

@@ -49,7 +49,7 @@ pub fn first_centres(fit: &mut Fit, kmeans: &KMeans, given: Option<&Input>) -> R
     }
     match (given, kmeans.init) {
         (Some(given), _) => finite_values(given),
-        (None, KMeansInit::Random) => fit.read_finite(&different_rows(k, fit.rows.count(), &mut random)),
+        (None, KMeansInit::Random) => fit.gather_finite(&different_rows(k, fit.rows.count(), &mut random)),
         (None, KMeansInit::PlusPlus) => plus_plus(fit, k, &mut random),
     }
 }
@@ -79,17 +79,16 @@ fn plus_plus(fit: &mut Fit, k: usize, random: &mut Rng) -> Result<Vec<f64>> {
     let (rows, cols) = (fit.rows.clone(), fit.rows.cols());
     let mut centres = try_filled(0.0, k * cols)?;
     for _ in 0..MOST_FIRST_DRAWS {
-        centres[..cols].copy_from_slice(&fit.read_finite(&[random.usize(..rows.count())])?);
+        centres[..cols].copy_from_slice(&fit.gather_finite(&[random.usize(..rows.count())])?);
         if rows.can_be_centre(&centres[..cols]) {
             break;
         }
     }
     let pool_size = (POOL_ROWS_PER_CENTRE * k).clamp(SMALLEST_POOL, LARGEST_POOL).min(rows.count());
     let mut start = Start { fit, k, centres, chosen: 1, measured: 0, pool_size, gram: Vec::new(), random };
-    let mut distances = try_filled(f64::INFINITY, rows.count())?;
+    let mut distances = Vec::new();
     while start.chosen < k {
-        start.measure(&mut distances)?;
-        let potential = Potential::new(distances);
+        let potential = Potential::new(start.measure(distances)?);
         if potential.unit == 0.0 {
             // Every row lies on a centre. The other centres repeat the first, and will stay without rows.
             (start.chosen..k).for_each(|centre| start.centres.copy_within(..cols, centre * cols));
@@ -118,16 +117,20 @@ struct Start<'a, 'f, 's> {
 }
 
 impl Start<'_, '_, '_> {
-    /// Lowers each row's distance to that from the nearest new centre, in one pass.
-    fn measure(&mut self, distances: &mut [f64]) -> Result<()> {
-        let centres = View::new(&self.centres, self.k, self.fit.rows.cols())?.slice(self.measured..self.chosen, ..);
-        if self.measured < self.chosen {
-            let (found, rows) = (self.fit.distances_from(centres, SHARE_OF_A_PASS)?, &self.fit.rows);
-            let lower = |(distance, found): (&mut f64, f64)| *distance = distance.min(rows.euclidean(found));
-            on_all_cores(|| distances.par_iter_mut().zip(found).for_each(lower));
+    /// Each row's distance from its nearest centre. One pass measures the new centres, and `earlier` has the distances from
+    /// the others, if there are any.
+    fn measure(&mut self, earlier: Vec<f64>) -> Result<Vec<f64>> {
+        if self.measured == self.chosen {
+            return Ok(earlier);
         }
+        let centres = View::new(&self.centres, self.k, self.fit.rows.cols())?.slice(self.measured..self.chosen, ..);
+        let (mut distances, rows) = (self.fit.distances_from(centres, SHARE_OF_A_PASS)?, &self.fit.rows);
+        let lower = |(row, distance): (usize, &mut f64)| {
+            *distance = rows.euclidean(*distance).min(earlier.get(row).copied().unwrap_or(f64::INFINITY));
+        };
+        on_all_cores(|| distances.par_iter_mut().enumerate().for_each(lower));
         self.measured = self.chosen;
-        Ok(())
+        Ok(distances)
     }
 
     /// Draws a pool, and chooses centres from it. Returns false if the potential has become stale. The pool's rows that
@@ -135,7 +138,7 @@ impl Start<'_, '_, '_> {
     fn choose_from_a_pool(&mut self, potential: &Potential, unfit: &mut Vec<usize>) -> Result<bool> {
         let (rows, cols) = (self.fit.rows.clone(), self.fit.rows.cols());
         let (numbers, weights) = potential.draw(self.pool_size, self.random);
-        let elements = rows.read(&numbers)?;
+        let elements = self.fit.gather(&numbers)?;
         let squares = numbers.iter().map(|&row| potential.square(potential.distances[row])).collect();
         let mut pool = Pool { weights, squares, first_potential: 0.0 };
         pool.first_potential = pool.potential();
