@@ -117,8 +117,8 @@ struct Start<'a, 'f, 's> {
 }
 
 impl Start<'_, '_, '_> {
-    /// Each row's distance from its nearest centre. One pass measures the new centres, and `earlier` has the distances from
-    /// the others, if there are any.
+    /// Each row's distance from its nearest centre. One pass measures the distances from the new centres. `earlier` has
+    /// the distances from the older centres, and is empty before the first pass.
     fn measure(&mut self, earlier: Vec<f64>) -> Result<Vec<f64>> {
         if self.measured == self.chosen {
             return Ok(earlier);
