@@ -9,7 +9,8 @@ use std::sync::{Arc, Mutex};
 /// enough that allocating again costs it little.
 const PARTS_OF_THE_CARD: usize = 64;
 
-/// The next job plans with the memory that is free. So under such a budget, the engine keeps at most one part in so many of it.
+/// Without a given budget, a job may take the memory that is free, so whatever the engine keeps lowers the next job's budget.
+/// The engine then keeps at most one part in so many of the free memory.
 const PARTS_OF_WHAT_IS_FREE: usize = 8;
 
 /// With a smaller ring than this, the driver's own staging is just as fast.
@@ -78,10 +79,10 @@ impl Kept {
 pub struct KeptMemory(Mutex<Option<DeviceMemory>>);
 
 impl KeptMemory {
-    /// At least so much device memory. It is the kept allocation, if that has the same size.
+    /// Returns at least `bytes` of device memory. `free` is the free memory if the user has given no budget, and else `None`.
     ///
-    /// A budget of whatever is `free` sets no limit that a larger allocation could break. The jobs of an iteration then share
-    /// the allocation of the largest.
+    /// Under a given budget, the kept allocation is reused only if it has exactly this size, because a larger allocation could
+    /// exceed the budget. Otherwise a larger allocation is reused too, so the jobs of an iteration can all share one.
     pub fn take(&self, device: &Arc<dyn Device>, bytes: usize, free: Option<usize>) -> Result<Option<DeviceMemory>> {
         let suits = |memory: &DeviceMemory| memory.bytes() == bytes || (free.is_some() && memory.bytes() > bytes);
         let mut kept = locked(&self.0).take().filter(suits);
@@ -92,7 +93,7 @@ impl KeptMemory {
         }
     }
 
-    /// Keeps a job's memory if it is small enough. `free` is the job's budget, if that was whatever was free.
+    /// Keeps a job's memory if it is small enough. `free` means the same as in [`Self::take`].
     pub fn keep(&self, device: &dyn Device, memory: Option<DeviceMemory>, free: Option<usize>) {
         let of_card = device.properties().memory_bytes / PARTS_OF_THE_CARD;
         let most = free.map_or(of_card, |free| of_card.min(free / PARTS_OF_WHAT_IS_FREE));

@@ -181,8 +181,9 @@ impl<'a> Fit<'a, '_> {
         Ok(elements)
     }
 
-    /// Brings these rows to the host, one below the other and [normalised](Rows::normalise). A pass gathers them, so rows that
-    /// the device holds need not be read or decoded again.
+    /// Brings the rows with these numbers to the host, one after the other. Under the cosine, each is brought to the length 1.
+    ///
+    /// A pass gathers the rows, so those that the device holds need not be read from their file or decoded again.
     pub fn gather(&mut self, numbers: &[usize]) -> Result<Vec<f64>> {
         let (input, measured) = self.source;
         let selected = input.clone().select(0, numbers)?;

@@ -1,4 +1,5 @@
-//! What the host does with single rows: first centres, candidates for them, and far rows for empty clusters.
+//! Prepares and tests the few rows that the host works with itself. They are the first centres, the candidates for those
+//! centres, and the far rows that empty clusters take.
 
 use crate::matrix::Rect;
 use crate::pass::Prepared;

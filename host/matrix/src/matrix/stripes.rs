@@ -10,8 +10,8 @@
 
 use std::ops::Range;
 
-/// The shorter of a stripe's two runs has about this many bytes, so that starting its copy costs little. It is a little less
-/// than a staging buffer, because a run that is one row longer than its buffer would take a second copy for that row.
+/// The shorter of a stripe's two runs has about this many bytes, so that starting its copy costs little. The size is a
+/// little less than that of a staging buffer. A run that is one row longer than the buffer would need a second copy for that row.
 const RUN_BYTES: usize = 8_000_000;
 
 /// A small matrix has shorter runs, so that there are at least this many.

@@ -38,9 +38,9 @@ impl Ring {
         let share = machine.pinned_budget / directions;
         let best = best_slot(traffic, operands.iter().any(|it| it.place == Place::File));
         // A zero-copy kernel holds a slot for each of its staged operands at once.
-        let held = |outward| staged(outward).filter(|it| it.bytes() > 0).count();
-        let largest =
-            (share / FEWEST_SLOTS.max(held(false)).max(held(true))).min(best) / SLOT_ALIGNMENT * SLOT_ALIGNMENT;
+        let held_at_once = |outward| staged(outward).filter(|it| it.bytes() > 0).count();
+        let fewest_slots = FEWEST_SLOTS.max(held_at_once(false)).max(held_at_once(true));
+        let largest = (share / fewest_slots).min(best) / SLOT_ALIGNMENT * SLOT_ALIGNMENT;
         if largest == 0 && traffic != [0, 0] {
             let page = size(machine.host_page);
             let message =
@@ -56,7 +56,7 @@ impl Ring {
         let [inward, outward] = [false, true].map(|outward| {
             let bytes = traffic[usize::from(outward)];
             let slot = bytes.next_multiple_of(SLOT_ALIGNMENT).min(largest).max(SLOT_ALIGNMENT);
-            let wanted = (2 * bytes.div_ceil(slot)).min(MOST_SLOTS).max(held(outward));
+            let wanted = (2 * bytes.div_ceil(slot)).min(MOST_SLOTS).max(held_at_once(outward));
             layout.slots(wanted.min(share / slot), slot)
         });
         Ok(Self { inward, outward, bytes: layout.bytes })
